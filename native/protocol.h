@@ -170,6 +170,7 @@ struct cs_control {
     uint32_t store_bytes;
     uint32_t code_cache_bytes;
     uint32_t ring_bytes, chunk_bytes; /* a thread publishes its trace a chunk at a time */
+    _Atomic uint32_t lead_bytes; /* how far threads that share memory may be ahead of the model */
     uint32_t spins; /* how long to poll before sleeping; 0 on one core */
     char path[48];  /* of this file, in /proc */
     /* It grows when code may have changed in a mapping that was taken to be fixed. */

@@ -164,6 +164,11 @@ struct cs_analysis {
     bool counts_paths_too;
     struct cs_analysis *path_counter; /* set by the reader, or NULL */
 
+    /* Threads take long turns unless they contend for cache lines (reader/pace.c). The first
+     * analysis that `finds_contention` decides that: it adds to `contention` whenever they do. */
+    bool finds_contention, needs_short_turns;
+    uint64_t contention;
+
     /* Optional. Does a little of the work that `consume` has put off, and returns whether there was
      * any. Another lane's thread calls it when idle, even while any other function here runs. */
     bool (*help)(struct cs_analysis *);

@@ -1,13 +1,11 @@
 /* A thread's side of its channel: records, events and requests. */
 #include "cache.h"
 
-enum {
-    /* Threads that share memory can hand work over with no system call. To keep the model's order
-     * close to the real one, each publishes small chunks and runs only a few ahead of the model. */
-    SMALL_CHUNK_BYTES = 16 << 10,
-    MAX_LEAD_BYTES = 4 * SMALL_CHUNK_BYTES,
-    PATIENCE_NANOSECONDS = 100 * 1000 * 1000,
-};
+enum { PATIENCE_NANOSECONDS = 100 * 1000 * 1000 };
+
+/* Threads that share memory can hand work over with no system call. To keep the model's order
+ * close to the real one, each publishes small chunks and runs only a few ahead of the model. */
+static uint32_t small_chunk_bytes(void) { return runtime.control->lead_bytes / 4; }
 
 static uint8_t *ring_of(const struct thread *thread) {
     return (uint8_t *)channel_of(thread) + CS_RING_AT;
@@ -187,9 +185,9 @@ static bool has_runnable_peer(const struct thread *thread) {
 
 static void limit_lead(struct thread *thread) {
     struct cs_progress *merged = &channel_of(thread)->merged;
-    uint64_t oldest = merged->events;
-    if (events_before_last(thread, MAX_LEAD_BYTES - SMALL_CHUNK_BYTES / 2, oldest) > oldest)
-        wait_for_reader(thread, merged, events_before_last(thread, MAX_LEAD_BYTES / 2, oldest));
+    uint64_t oldest = merged->events, lead = runtime.control->lead_bytes;
+    if (events_before_last(thread, lead - small_chunk_bytes() / 2, oldest) > oldest)
+        wait_for_reader(thread, merged, events_before_last(thread, lead / 2, oldest));
 }
 
 /* With nothing unpublished, finds room for a chunk and for what may overshoot it. False if the
@@ -219,7 +217,8 @@ static bool make_room(struct thread *thread, uint32_t chunk_bytes) {
 
 static void begin_chunk(struct thread *thread) {
     bool is_shared = shares_memory(thread), is_paced = is_shared && has_runnable_peer(thread);
-    uint32_t bytes = MIN(runtime.control->chunk_bytes, is_shared ? SMALL_CHUNK_BYTES : UINT32_MAX);
+    uint32_t bytes = is_shared ? small_chunk_bytes() : UINT32_MAX;
+    bytes = MIN(bytes, runtime.control->chunk_bytes);
     bool is_busy = unpublished_bytes(thread) >= bytes / 2;
     /* A thread that runs alone gets far ahead, so a peer that wakes must follow its trace. */
     if (unpublished_bytes(thread))
@@ -257,8 +256,9 @@ void channel_arm(struct thread *thread) {
 /* After it has woken or made another thread. */
 void channel_note_peer(struct thread *thread) {
     thread->last_wake_event = channel_of(thread)->published;
-    if (shares_memory(thread) && thread->chunk_end > thread->position + SMALL_CHUNK_BYTES)
-        thread->chunk_end = thread->position + SMALL_CHUNK_BYTES;
+    uint64_t end = thread->position + small_chunk_bytes();
+    if (shares_memory(thread) && thread->chunk_end > end)
+        thread->chunk_end = end;
 }
 
 void interrupt_thread(struct thread *thread) {

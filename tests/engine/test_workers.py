@@ -29,3 +29,15 @@ def test_counts_are_identical_with_any_number_of_workers(cli, tmp_path, tool):
 def test_a_bad_number_of_workers_is_refused(cli):
     done = cli("stat", "--backend", "engine", "true", env={**os.environ, "CPUSCOPE_WORKERS": "all"})
     assert done.returncode == 125 and "CPUSCOPE_WORKERS is 'all'" in done.stderr
+
+
+@pytest.mark.parametrize("workers", "1248")
+def test_contention_after_a_quiet_phase_is_modelled_in_short_turns(cli, program, tmp_path, workers):
+    """The line changes hands at each turn of 256 instructions, from soon after they begin."""
+    moves, rounds = "CACHE.L1D.SNOOP.REMOTE.HITM", 4
+    options = "-q", "--machine", "reference", "-e", f"INST.RET,{moves}", "-o", tmp_path / "r.json"
+    env = {**os.environ, "CPUSCOPE_WORKERS": workers}
+    assert cli("stat", *options, program("contention.c"), rounds, env=env).returncode == 0
+    counts = cpuscope.load(tmp_path / "r.json").counts
+    turns = counts["INST.RET"].value * 4 / 14 / 256
+    assert 0.9 * turns < counts[moves].value < 1.02 * turns

@@ -8,27 +8,39 @@
 #include "model.h"
 
 enum { LEAST_DIRECTORY = 1 << 12, LARGEST_DIRECTORY = 1 << 21 };
+enum { BOUNCE_LOOKUPS = 6144 }; /* more than a long turn has (reader/pace.c) */
 
 void cs_directory_drop(struct directory *directory) {
     free(directory->visitors);
     *directory = (struct directory){0};
 }
 
+/* The first bit of the line's field in its word. */
+static unsigned field_of(const struct directory *directory, uint64_t name) {
+    return hash_for_directory(name) >> 58 & -directory->field_bits;
+}
+
 static void list_lines(struct directory *directory, const struct sets *sets, unsigned number) {
     for (size_t slot = 0; slot < slot_count(sets); slot++)
         if (sets->entries[slot])
-            *visitors_of(directory, sets->entries[slot]) |= 1ull << number % 64;
+            *visitors_of(directory, sets->entries[slot]) |=
+                1ull << (field_of(directory, sets->entries[slot]) + number % 64);
 }
 
 /* When one core remains, the directory is kept until it fills, since other threads often start
  * again. */
 void cs_directory_update(struct hierarchy *model) {
     struct directory *directory = &model->directory;
-    if (directory->visitors && directory->additions > directory->size / 2)
+    const struct core *any = model->batch.core;
+    bool fits_field = any->number % 64 < directory->field_bits;
+    if (directory->visitors && (directory->additions > directory->size / 2 || !fits_field))
         cs_directory_drop(directory);
     if (directory->visitors || model->core_count < 2)
         return;
-    const struct core *any = model->batch.core;
+    directory->field_bits = 4;
+    for (unsigned number = 1; number <= MAX_CORES; number++)
+        while (model->cores[number] && number % 64 >= directory->field_bits)
+            directory->field_bits *= 2;
     size_t lines =
         slot_count(&any->data->cache) + slot_count(&any->code->cache) + slot_count(&any->l2);
     directory->size = LEAST_DIRECTORY;
@@ -54,11 +66,14 @@ struct holder {
 static unsigned find_holders(struct hierarchy *model, uint64_t name, unsigned most,
                              struct holder *holders) {
     const struct core *requester = model->batch.core;
-    uint64_t *visitors = visitors_of(&model->directory, name), own = 1ull << requester->number % 64;
-    uint64_t candidates = *visitors;
-    model->directory.additions += !(candidates & own);
-    *visitors |= own;
-    unsigned count = 0;
+    struct directory *directory = &model->directory;
+    uint64_t *visitors = visitors_of(directory, name), own = 1ull << requester->number % 64;
+    unsigned field = field_of(directory, name), count = 0;
+    uint64_t candidates = *visitors >> field & UINT64_MAX >> (64 - directory->field_bits);
+    directory->additions += !(candidates & own);
+    *visitors |= own << field;
+    if (LIKELY(candidates == own || !candidates) && model->highest_core < 64)
+        return 0;
     for (; candidates; candidates &= candidates - 1)
         for (unsigned number = __builtin_ctzll(candidates); number <= MAX_CORES; number += 64) {
             struct core *core = model->cores[number];
@@ -129,6 +144,14 @@ static void note_transfer(struct batch *batch, reason why, const struct core *ho
         (struct transfer){holder->thread, lookup_in(why), kind};
 }
 
+/* The line leaves another core's L1D. It bounces if this core takes it so three times running. */
+static void check_for_bounce(struct hierarchy *model, uint64_t name, reason why) {
+    struct core *core = model->batch.core;
+    uint64_t time = core->time + time_in(why);
+    model->analysis.contention += was_noted_lately(core->taken, name, time, BOUNCE_LOOKUPS, true) &&
+                                  was_noted_lately(core->retaken, name, time, BOUNCE_LOOKUPS, true);
+}
+
 unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *entry,
                   bool was_there) {
     bool writes = kind_in(why) == WRITE || kind_in(why) == MODIFY || kind_in(why) == UPGRADE;
@@ -155,6 +178,8 @@ unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *
                     only_in_ll  ? SNOOP_HITM
                     : was_there ? SNOOP_HIT
                                 : SNOOP_MISS);
+        if (holder->entries[IN_L1D] && (writes || modified == IN_L1D))
+            check_for_bounce(model, name, why);
         if (writes) {
             invalidate(holder);
         } else if (modified != LEVELS) {

@@ -26,7 +26,19 @@ struct lead {
     uint32_t line; /* the last, counted from the end of the page that they come from */
 };
 
-enum { STREAM_BITS = 8, PENDING_BITS = 9, REGIONS = 256 };
+enum { STREAM_BITS = 8, RECENT_BITS = 9, REGIONS = 256 };
+
+/* By a hash of the name. Each is kept as that hash plus a time, so one subtraction checks both. */
+typedef uint64_t recent_names[1 << RECENT_BITS];
+
+INLINE bool was_noted_lately(recent_names names, uint64_t name, uint64_t time, uint64_t window,
+                             bool notes_it) {
+    uint64_t hash = (name >> NAME_SHIFT) * GOLDEN, *slot = &names[hash >> (64 - RECENT_BITS)];
+    uint64_t age = hash + time - *slot;
+    if (notes_it)
+        *slot = hash + time;
+    return age <= window;
+}
 
 enum { FRESH_PAGES = 128, FRESH_HUGE_PAGES = 4 };
 
@@ -53,7 +65,8 @@ struct core {
     uint64_t streams[1 << STREAM_BITS];
     struct lead leads[1 << STREAM_BITS];
     struct fresh_pages fresh;
-    uint64_t pending[2][1 << PENDING_BITS]; /* by enum sought */
+    recent_names pending[2]; /* its misses behind the first level, by enum sought */
+    recent_names taken, retaken; /* from another core's L1D */
 };
 
 struct core *cs_core_new(const struct cs_machine *machine);

@@ -34,6 +34,7 @@ static struct placement *place_thread(struct hierarchy *model, struct cs_thread 
         model->cores[number]->number = number;
         model->spare_core = NULL;
         model->core_count++;
+        model->highest_core = number > model->highest_core ? number : model->highest_core;
     } else {
         number = 1 + thread->index % MAX_CORES;
     }
@@ -191,6 +192,7 @@ struct cs_analysis *cs_hierarchy_new(const struct cs_machine *machine) {
     model->analysis = (struct cs_analysis){
         .consume = consume, .notify = notify, .tally = tally, .lane = 0, .counter_count = COUNTERS};
     model->analysis.help = cs_backlog_help;
+    model->analysis.finds_contention = true;
     pthread_mutex_init(&model->backlog.lock, NULL);
     model->is_detailed = true;
     model->machine = *machine;
@@ -215,6 +217,7 @@ void cs_hierarchy_detail(struct cs_analysis *analysis, bool is_wanted) {
 void cs_hierarchy_watch(struct cs_analysis *analysis, struct cs_contacts *contacts) {
     struct hierarchy *model = (struct hierarchy *)analysis;
     model->contacts = contacts;
+    analysis->needs_short_turns = true;
     if (!model->moved_lines)
         model->moved_lines = cs_allocate((1 << MOVED_LINE_BITS) / 8);
 }

@@ -11,8 +11,11 @@ enum { MAX_CORES = 255 };
 /* For each line, a superset of the cores that hold it, so that a request need not ask them all.
  * Bits are only ever set; the table is made afresh from the caches when it grows crowded. */
 struct directory {
-    uint64_t *visitors; /* by a hash of the line: bit (number % 64); NULL while a core is alone */
+    /* By a hash of the line, a field with bit (number % 64) for each core. A word holds as many
+     * fields as the cores' numbers allow. NULL while a core is alone. */
+    uint64_t *visitors;
     size_t size, additions;
+    unsigned field_bits; /* a power of two */
 };
 
 enum { USUAL_LINE_SHIFT = 6, NOTED_LL_USES = 4096 };
@@ -39,7 +42,7 @@ struct hierarchy {
     struct sets ll;
     struct core *cores[MAX_CORES + 1]; /* by number */
     struct placement *placements[MAX_CORES + 1]; /* the threads of each */
-    unsigned core_count;
+    unsigned core_count, highest_core; /* the second is a number that any has had */
     struct core *spare_core; /* Emptying one costs less than the page faults of a new one. */
     struct directory directory;
     struct cs_contacts *contacts;
@@ -95,11 +98,12 @@ unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *
                   bool was_there);
 void cs_write_out(struct hierarchy *model, const struct core *core); /* before it is freed */
 
+/* Eight neighbouring lines stay neighbours, for the sake of the host's cache. */
+INLINE uint64_t hash_for_directory(uint64_t name) { return (name >> NAME_SHIFT >> 3) * GOLDEN; }
+
 INLINE uint64_t *visitors_of(const struct directory *directory, uint64_t name) {
-    /* Eight neighbours stay neighbours, for the sake of the host's cache. */
-    uint64_t line = name >> NAME_SHIFT;
-    return &directory
-                ->visitors[(((line >> 3) * GOLDEN >> 32 << 3) + line % 8) & (directory->size - 1)];
+    size_t place = (hash_for_directory(name) >> 32 << 3) + (name >> NAME_SHIFT) % 8;
+    return &directory->visitors[place & (directory->size - 1)];
 }
 
 /* account.c: after a batch's lookups. */

@@ -18,18 +18,12 @@ INLINE bool use_entry(uint64_t *set, unsigned stride, unsigned ways, uint64_t en
     return false;
 }
 
-/* A core's latest misses behind the first level, by a hash of the name. Each is kept as that hash
- * plus its time, so one subtraction checks both. Returns whether `entry` is among them. */
+/* Whether the core's latest miss of `entry` behind the first level is still being filled. */
 INLINE bool check_pending(struct core *core, struct setting setting, enum sought sought,
                           uint64_t entry, reason why, bool is_miss) {
-    if (!setting.fill_window)
-        return false;
-    uint64_t hash = (entry >> NAME_SHIFT) * GOLDEN;
-    uint64_t *slot = &core->pending[sought][hash >> (64 - PENDING_BITS)];
-    uint64_t now = hash + core->time + time_in(why), age = now - *slot;
-    if (is_miss)
-        *slot = now;
-    return age <= setting.fill_window;
+    return setting.fill_window && was_noted_lately(core->pending[sought], entry,
+                                                   core->time + time_in(why), setting.fill_window,
+                                                   is_miss);
 }
 
 /* A load or store never merges with the fill of a line that has been demanded before. */

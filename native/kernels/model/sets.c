@@ -16,10 +16,10 @@ uint64_t *cs_sets_find(const struct sets *sets, uint64_t name) {
     if (!sets->count)
         return NULL;
     uint64_t *set = sets->entries + set_of(sets, name) * sets->stride;
+    unsigned found = 0; /* An early exit would be a branch that the host cannot predict. */
     for (unsigned way = 0; way < sets->ways; way++)
-        if (same_name(set[way], name))
-            return &set[way];
-    return NULL;
+        found += (way + 1) & -same_name(set[way], name);
+    return found ? &set[found - 1] : NULL;
 }
 
 void cs_sets_remove(const struct sets *sets, uint64_t *entry) {

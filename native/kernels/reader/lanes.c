@@ -21,6 +21,7 @@ enum {
 struct round {
     size_t slice_count, release_count, words;
     _Atomic unsigned workers_left;
+    uint64_t *contention; /* If it ends a period: where the witness's is to be noted. */
     struct cs_slice slices[ROUND_SLICES];
     struct release {
         struct cs_channel *channel;
@@ -40,6 +41,9 @@ struct lanes {
     struct worker workers[MAX_WORKERS]; /* The first is the reader's thread. */
     unsigned worker_count;
     _Atomic bool is_stopping;
+    const struct cs_analysis *witness; /* the first that finds contention, or NULL */
+    uint64_t periods, period_end;      /* those that have ended; `begun` after the last */
+    uint64_t contention[2];            /* at the end of the last two, by their number */
     CS_OWN_LINE _Atomic uint64_t begun; /* rounds */
     struct cs_bell more_begun;
     CS_OWN_LINE struct cs_bell more_finished;
@@ -47,8 +51,13 @@ struct lanes {
 };
 
 static void run_round(const struct worker *worker, struct round *round) {
-    for (unsigned i = 0; i < worker->analysis_count && round->slice_count; i++)
-        worker->analyses[i]->consume(worker->analyses[i], round->slices, round->slice_count);
+    for (unsigned i = 0; i < worker->analysis_count; i++) {
+        struct cs_analysis *analysis = worker->analyses[i];
+        if (round->slice_count)
+            analysis->consume(analysis, round->slices, round->slice_count);
+        if (round->contention && analysis == worker->lanes->witness)
+            *round->contention = analysis->contention;
+    }
     if (--round->workers_left)
         return;
     for (const struct release *release = round->releases;
@@ -118,6 +127,8 @@ struct lanes *lanes_start(const struct configuration *configuration) {
     for (unsigned index = 0; index < CS_MAX_ANALYSES; index++) {
         used |= analyses[index] ? 1u << analyses[index]->lane % LANES : 0;
         helpers |= analyses[index] && analyses[index]->help;
+        if (!lanes->witness && analyses[index] && analyses[index]->finds_contention)
+            lanes->witness = analyses[index];
     }
     unsigned lane_count = __builtin_popcount(used), wanted = 1 + lane_count + helpers;
     /* A single lane gains too little from a thread of its own. */
@@ -131,11 +142,13 @@ struct lanes *lanes_start(const struct configuration *configuration) {
             &lanes->workers[rank < lanes->worker_count ? rank : lanes->worker_count - 1];
         worker->analyses[worker->analysis_count++] = analyses[index];
     }
-    for (unsigned i = 0; i < lanes->worker_count; i++)
+    lanes->contention[0] = lanes->contention[1] = lanes->witness ? lanes->witness->contention : 0;
+    for (unsigned i = 0; i < lanes->worker_count; i++) {
+        lanes->workers[i].lanes = lanes;
         fuse_path_counter(&lanes->workers[i]);
+    }
     for (unsigned i = 1; i < lanes->worker_count; i++) {
         struct worker *worker = &lanes->workers[i];
-        worker->lanes = lanes;
         worker->thread = cs_thread_start(work, worker);
         pthread_setname_np(worker->thread, worker->analysis_count ? "lane" : "lane helper");
     }
@@ -166,7 +179,7 @@ static void wait_for_workers(struct lanes *lanes, uint64_t rounds_ahead) {
 void lanes_flush(struct lanes *lanes) {
     enum { WORTH_A_WAKE_UP = 1024 }; /* words */
     struct round *round = open_round(lanes);
-    if (!round->slice_count && !round->release_count)
+    if (!round->slice_count && !round->release_count && !round->contention)
         return;
     round->workers_left = lanes->worker_count;
     if (lanes->worker_count == 1 || (round->words < WORTH_A_WAKE_UP && !lag(lanes))) {
@@ -180,11 +193,23 @@ void lanes_flush(struct lanes *lanes) {
         round = open_round(lanes);
     }
     round->slice_count = round->release_count = round->words = 0;
+    round->contention = NULL;
 }
 
 void lanes_finish(struct lanes *lanes) {
     lanes_flush(lanes);
     wait_for_workers(lanes, 0);
+}
+
+void lanes_end_period(struct lanes *lanes) {
+    open_round(lanes)->contention = &lanes->contention[lanes->periods++ % 2];
+    lanes_flush(lanes);
+    wait_for_workers(lanes, lanes->begun - lanes->period_end);
+    lanes->period_end = lanes->begun;
+}
+
+uint64_t lanes_contention(const struct lanes *lanes) {
+    return lanes->contention[lanes->periods % 2];
 }
 
 void lanes_add(struct lanes *lanes, struct cs_slice slice) {

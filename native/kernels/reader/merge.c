@@ -6,7 +6,6 @@
 #include "reader.h"
 
 enum {
-    TURN_INSTRUCTIONS = 256,
     PATIENCE_NANOSECONDS = 20 * 1000 * 1000,
     SLEEPS_TOLERATED = 10, /* times that patience, for a thread that sleeps without saying so */
     BIRTH_PATIENCE = 100,
@@ -103,7 +102,7 @@ static void admit(struct cs_reader *reader) {
         stream->is_due = stream->waits_for;
         stream->waits_for = 0;
         stream->is_active = true;
-        stream->credit = TURN_INSTRUCTIONS;
+        stream->credit = reader->pace.turn;
         stream_list_add(&reader->active, stream);
     }
 }
@@ -113,9 +112,11 @@ static void end_turn(struct cs_reader *reader, bool stays) {
     struct stream *stream = reader->active.items[0];
     stream_list_remove(&reader->active, stream);
     stream->is_active = stays;
-    stream->credit += TURN_INSTRUCTIONS;
-    if (stays)
+    stream->credit += reader->pace.turn;
+    if (stays) {
         stream_list_add(&reader->active, stream);
+        pace_end_turn(reader);
+    }
 }
 
 static const uint64_t *spend_credit(struct stream *stream, const uint64_t *record,

@@ -66,6 +66,7 @@ static void configure(struct cs_reader *reader) {
     reader->now = reader->next;
     reader->audience = changed;
     reader->lanes = lanes_start(&reader->now);
+    pace_begin(reader);
     for (size_t i = 0; i < reader->streams.count; i++)
         tally_close_regions(reader, reader->streams.items[i]);
     unsigned first_new = assign_counters(reader);
@@ -217,6 +218,7 @@ CS_EXPORT struct cs_reader *cs_reader_new(struct cs_shared *shared) {
     struct cs_reader *reader = cs_allocate(sizeof *reader);
     reader->shared = shared;
     reader->lanes = lanes_start(&reader->now);
+    pace_begin(reader);
     sem_init(&reader->command_done, 0, 0);
     reader->thread = cs_thread_start(run, reader);
     return reader;

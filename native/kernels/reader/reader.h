@@ -88,6 +88,16 @@ struct configuration {
     unsigned worker_limit; /* threads for the reader and the analyses together */
 };
 
+struct pace {
+    int32_t turn;  /* instructions */
+    bool is_fixed; /* at short turns */
+    uint64_t instructions; /* in this period */
+    uint64_t contention;   /* at the last review */
+    unsigned short_periods; /* that are still to come */
+    unsigned patience;      /* how many follow contention */
+    bool has_been_long;     /* since the last contention */
+};
+
 struct cs_reader {
     struct cs_shared *shared;
     struct configuration now, next;
@@ -96,6 +106,7 @@ struct cs_reader {
     struct lanes *lanes;
 
     struct stream_list streams, awake, active; /* all; those not parked; those that take turns */
+    struct pace pace;
     struct stream *by_segment[CS_SEGMENTS];
     _Atomic uint64_t heartbeat; /* It grows for as long as the reader's thread is not stuck. */
     uint32_t threads_started, spaces_made;
@@ -156,6 +167,9 @@ void lanes_add(struct lanes *lanes, struct cs_slice slice);
 void lanes_release(struct lanes *lanes, struct cs_channel *channel, uint64_t events);
 void lanes_flush(struct lanes *lanes);
 void lanes_finish(struct lanes *lanes); /* returns when no lane has work */
+void lanes_end_period(struct lanes *lanes);
+/* cs_analysis.contention as it was at the end of the period before the last. */
+uint64_t lanes_contention(const struct lanes *lanes);
 void notify(struct cs_reader *reader, struct cs_notice notice);
 
 /* streams.c */
@@ -187,6 +201,10 @@ void merge_unpark(struct cs_reader *reader, struct stream *stream);
 bool merge_has_work(struct cs_reader *reader);
 /* Whether every event up to that sequence number has been applied. */
 bool merge_has_passed(struct cs_reader *reader, uint64_t sequence);
+
+/* pace.c */
+void pace_begin(struct cs_reader *reader);    /* with each set of lanes */
+void pace_end_turn(struct cs_reader *reader); /* of a thread that has used up its credit */
 
 /* tallies.c */
 void tally_mark(struct cs_reader *reader, struct stream *stream, enum cs_marker marker,
