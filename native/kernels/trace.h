@@ -21,7 +21,8 @@ enum {
     CS_MAX_CODE_BYTES = 192, /* a path's instructions lie within this many bytes from its pc */
     CS_MAX_RUNS = 64,
     CS_MAX_ANALYSES = 64,
-    CS_LAST_LANE = 7,
+    CS_LAST_LANE = CS_MAX_ANALYSES - 1,
+    CS_MAX_ROUNDS = 16, /* calls of `consume` by which one lane may be ahead of another */
     CS_TRACE_PADDING = 16, /* words after a slice that may be read, though they mean nothing */
     CS_NO_SLOT = 0,
     CS_RECORD_IS_DYNAMIC = 0x80, /* in a header */
@@ -137,8 +138,8 @@ struct cs_charges {
     const bool *wanted; /* by counter, unless NULL: charges to the others may be left out */
 };
 
-/* Embed this as the first member of an analysis. Analyses of one lane run on one thread of the
- * supervisor, in the order given, each on the same slices in turn; lanes run side by side. */
+/* Embed this as the first member of an analysis. Analyses of one lane run on one thread at a time,
+ * in the order given, each on the same slices in turn; lanes run side by side. */
 struct cs_analysis {
     void (*consume)(struct cs_analysis *, const struct cs_slice *slices, size_t count);
     /* Called in trace order, while no lane runs. */
@@ -152,7 +153,8 @@ struct cs_analysis {
     struct cs_charges *charges;
     struct cs_outcomes *outcomes; /* set by a timing model that follows it (timing/outcomes.h) */
     bool reads_python_code; /* It needs cs_thread.freed_code, and CS_PYTHON_CODE_FREED. */
-    unsigned lane; /* 0 is for the heaviest. It may take from a relay of no later lane. */
+    unsigned lane; /* 0 is for the heaviest */
+    bool follows_earlier_lanes; /* It takes from their relays, so it gets each round after them. */
     unsigned counter_count;
     unsigned analysis_index, first_counter; /* set by the reader */
 

@@ -270,8 +270,6 @@ static void consume(struct cs_analysis *analysis, const struct cs_slice *slices,
             take_batch(profile, tracked(tracker, slice->thread));
         }
     }
-    for (struct source *source = sources; source < sources_end; source++)
-        cs_relay_release(&source->relay);
 }
 
 /* Multiplies the passes through each path by what its instructions hold. */
@@ -344,8 +342,8 @@ CS_EXPORT struct profile *cs_profile_new(const struct cs_symbol_source *symbols,
     struct profile *profile = cs_allocate(sizeof *profile);
     profile->shape = profile->by_span.shape = profile->tables.by_place.shape = *shape;
     profile->is_static = cs_allocate(width_of(*shape) / COLUMN_GROUP);
-    profile->tracker.analysis =
-        (struct cs_analysis){.consume = consume, .notify = notify, .lane = CS_LAST_LANE};
+    profile->tracker.analysis = (struct cs_analysis){
+        .consume = consume, .notify = notify, .lane = CS_LAST_LANE, .follows_earlier_lanes = true};
     profile->tracker.on_new_path = weigh_path;
     profile->instructions_column = instructions_column;
     profile->only_thread = only_thread;

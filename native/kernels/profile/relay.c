@@ -2,17 +2,10 @@
 
 #include <stdlib.h>
 
-static void wait_for(sem_t *semaphore) {
-    while (sem_wait(semaphore)) {
-    }
-}
-
 void cs_relay_send(struct relay *relay) {
-    wait_for(&relay->room);
-    struct cs_charges *round = &relay->rounds[relay->sent++ % RELAY_ROUNDS], spare = *round;
+    struct cs_charges *round = &relay->rounds[relay->sent++ % CS_MAX_ROUNDS], spare = *round;
     *round = relay->filling;
     relay->filling = (struct cs_charges){spare.items, 0, spare.capacity, round->wanted};
-    sem_post(&relay->ready);
 }
 
 static void send_round(struct cs_analysis *analysis, const struct cs_slice *slices, size_t count) {
@@ -27,20 +20,15 @@ static void ignore(struct cs_analysis *analysis, const struct cs_notice *notice)
 void cs_relay_init(struct relay *relay, struct cs_analysis *source, const bool *wanted) {
     *relay = (struct relay){{.consume = send_round, .notify = ignore, .lane = source->lane},
                             .filling.wanted = wanted};
-    sem_init(&relay->ready, 0, 0);
-    sem_init(&relay->room, 0, RELAY_ROUNDS);
     source->charges = &relay->filling;
 }
 
 void cs_relay_deinit(struct relay *relay) {
     free(relay->filling.items);
-    for (unsigned i = 0; i < RELAY_ROUNDS; i++)
+    for (unsigned i = 0; i < CS_MAX_ROUNDS; i++)
         free(relay->rounds[i].items);
 }
 
 const struct cs_charges *cs_relay_take(struct relay *relay) {
-    wait_for(&relay->ready);
-    return &relay->rounds[relay->taken++ % RELAY_ROUNDS];
+    return &relay->rounds[relay->taken++ % CS_MAX_ROUNDS];
 }
-
-void cs_relay_release(struct relay *relay) { sem_post(&relay->room); }

@@ -162,6 +162,8 @@ static void wait_for_trace(struct cs_reader *reader, struct stream *stream) {
     struct cs_control *control = reader->shared->control;
     enum command command = reader->obeying;
     lanes_flush(reader->lanes);
+    while (!next_event(stream) && lanes_assist(reader->lanes)) {
+    }
     uint64_t deadline = cs_now() + PATIENCE_NANOSECONDS;
     for (unsigned waits = 0; reader->command == command;) {
         uint32_t rings = cs_bell_listen(&control->reader);

@@ -167,6 +167,8 @@ void lanes_add(struct lanes *lanes, struct cs_slice slice);
 void lanes_release(struct lanes *lanes, struct cs_channel *channel, uint64_t events);
 void lanes_flush(struct lanes *lanes);
 void lanes_finish(struct lanes *lanes); /* returns when no lane has work */
+/* Runs a round of a lane that has fallen behind, and returns whether there was one. */
+bool lanes_assist(struct lanes *lanes);
 void lanes_end_period(struct lanes *lanes);
 /* cs_analysis.contention as it was at the end of the period before the last. */
 uint64_t lanes_contention(const struct lanes *lanes);

@@ -139,16 +139,6 @@ static void take_slice(struct timing *timing, struct trace_context *context,
     timing->forms.undecoded = 0;
 }
 
-/* The caches' lane may be behind this one, which meanwhile does what it can of that lane's work. */
-static const struct cs_charges *await_outcomes(struct timing *timing) {
-    struct cs_analysis *hierarchy = timing->sources.hierarchy;
-    struct relay *relay = &timing->outcomes.of_caches;
-    for (int rounds; !sem_getvalue(&relay->ready, &rounds) && rounds <= 0;)
-        if (!hierarchy->help(hierarchy))
-            break;
-    return cs_relay_take(relay);
-}
-
 static struct outcome_list list_of(const struct cs_charges *charges) {
     return (struct outcome_list){charges->items, charges->items + charges->count};
 }
@@ -158,15 +148,12 @@ static void consume(struct cs_analysis *analysis, const struct cs_slice *slices,
     struct trace_context context = {
         .core = &timing->core,
         .forms = &timing->forms,
-        .of_caches = list_of(await_outcomes(timing)),
+        .of_caches = list_of(cs_relay_take(&timing->outcomes.of_caches)),
         .mispredictions = list_of(cs_relay_take(&timing->outcomes.mispredictions)),
         .system_calls = list_of(cs_relay_take(&timing->outcomes.system_calls)),
     };
     for (size_t i = 0; i < count; i++)
         take_slice(timing, &context, &slices[i]);
-    cs_relay_release(&timing->outcomes.mispredictions);
-    cs_relay_release(&timing->outcomes.system_calls);
-    cs_relay_release(&timing->outcomes.of_caches);
 }
 
 void cs_outcomes_send(struct cs_outcomes *outcomes, enum cs_outcome_reader source,
@@ -285,6 +272,7 @@ struct cs_analysis *cs_timing_new(const struct cs_core *core) {
                                             .notify = notify,
                                             .tally = tally,
                                             .lane = 2,
+                                            .follows_earlier_lanes = true,
                                             .counter_count = CS_TIMING_COUNTERS};
     timing->core = *core;
     timing->delays = cs_delays_of(core);

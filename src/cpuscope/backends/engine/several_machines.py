@@ -9,7 +9,6 @@ from cpuscope.backends.engine.analyses.branches import Branches
 from cpuscope.backends.engine.analyses.hierarchy import Hierarchy
 from cpuscope.backends.engine.analyses.timing import Timing
 from cpuscope.backends.engine.backend import EngineBackend
-from cpuscope.backends.engine.reader import worker_limit
 from cpuscope.backends.outcome import Counts
 from cpuscope.backends.recipe import Raw
 from cpuscope.machine.parameters import MachineModel, Predictor
@@ -39,7 +38,7 @@ class SeveralMachines(EngineBackend):
                 own[kind] = made[key].inner
             if isinstance(timing := own.get(Timing), Timing):
                 timing.follow(own[Hierarchy], own[Branches])
-        _assign_lanes([analysis.inner for analysis in made.values()], worker_limit())
+        _assign_lanes([analysis.inner for analysis in made.values()])
         return list(made.values())
 
     def raw(self, counts: Counts) -> Raw:
@@ -82,21 +81,11 @@ class _Labelled(Analysis):
         return {prefix + name: n for prefix in self.prefixes for name, n in events.items()}
 
 
-def _assign_lanes(analyses: Sequence[Analysis], workers: int) -> None:
-    """Spreads the caches, and then the timing models, over the lanes that will have a thread.
-
-    The light analyses come first, and no timing model is in an earlier lane than its sources.
-    """
-    lanes = min(workers, kernels.CS_LAST_LANE + 1)
-    caches = [analysis for analysis in analyses if isinstance(analysis, Hierarchy)]
-    timings = [analysis for analysis in analyses if isinstance(analysis, Timing)]
-    lane_of: dict[Analysis, int] = dict.fromkeys(analyses, 0)
-    first = int(lanes > len(caches))
-    for index, cache in enumerate(caches):
-        lane_of[cache] = first + index if first else index * lanes // len(caches)
-    spare = range(first + len(caches), lanes) or range(lanes if len(caches) == 1 else 0)
-    for index, timing in enumerate(timings):
-        sources = [lane_of[source] for source in timing.sources]
-        lane_of[timing] = max(*sources, spare[index % len(spare)] if spare else 0)
-    for analysis, lane in lane_of.items():
-        kernels.cs_analysis.from_address(analysis.handle).lane = lane
+def _assign_lanes(analyses: Sequence[Analysis]) -> None:
+    """Each set of caches has a lane, the light analyses share one, and each timing model follows."""
+    caches = [[analysis] for analysis in analyses if isinstance(analysis, Hierarchy)]
+    timings = [[analysis] for analysis in analyses if isinstance(analysis, Timing)]
+    light = [analysis for analysis in analyses if not isinstance(analysis, Hierarchy | Timing)]
+    for lane, members in enumerate(filter(None, [*caches, light, *timings])):
+        for analysis in members:
+            kernels.cs_analysis.from_address(analysis.handle).lane = lane
