@@ -28,6 +28,11 @@ void *cs_reserve(size_t bytes) {
     return memory;
 }
 
+void *cs_reserve_more(void *memory, size_t bytes, size_t new_bytes) {
+    return memory ? checked(mremap(memory, bytes, new_bytes, MREMAP_MAYMOVE))
+                  : cs_reserve(new_bytes);
+}
+
 void cs_unreserve(void *memory, size_t bytes) { munmap(memory, bytes); }
 
 void cs_populate(void *start, size_t bytes) {

@@ -8,6 +8,7 @@ void *cs_reallocate(void *memory, size_t bytes);
 
 /* Zeroed address space that costs memory only where it is touched, for tables by path id. */
 void *cs_reserve(size_t bytes);
+void *cs_reserve_more(void *memory, size_t bytes, size_t new_bytes); /* It may move, or be NULL. */
 void cs_unreserve(void *memory, size_t bytes);
 /* Takes the page faults of a range at once, which is cheaper, if the kernel can. */
 void cs_populate(void *start, size_t bytes);

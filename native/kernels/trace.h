@@ -99,6 +99,10 @@ struct cs_slice {
     struct cs_thread *thread;
     const uint64_t *begin, *end;
     uint32_t waits; /* how often the thread had blocked, or woken another, before these records */
+    /* Unless it is 0: after them the thread frees the Python code object with this bytecode, whose
+     * copy ends at `freed_up_to` in its log. That is too common for a notice, which stops all lanes.
+     * Only such a slice may be empty. */
+    uint64_t freed_bytecode, freed_up_to;
 };
 
 enum cs_notice_kind {
@@ -111,7 +115,6 @@ enum cs_notice_kind {
     CS_SIGNAL_ENTERED,  /* thread: its next record begins a handler, whose frame is at `start` */
     CS_SIGNAL_RETURNED, /* thread: it resumes with the stack pointer `start` */
     CS_COUNTERS_WANTED, /* thread: bring its counters up to date */
-    CS_PYTHON_CODE_FREED, /* thread: it frees the code object whose bytecode is at `start` */
     CS_THREAD_SPAWNING, /* thread: it has just made a thread or process, which starts later */
     CS_REGION_MARKED,   /* thread: it has begun region `start` if `end` is 1, or else ended it */
 };
@@ -152,7 +155,7 @@ struct cs_analysis {
      * counts and `tally` does not, in trace order; whoever set this empties it. */
     struct cs_charges *charges;
     struct cs_outcomes *outcomes; /* set by a timing model that follows it (timing/outcomes.h) */
-    bool reads_python_code; /* It needs cs_thread.freed_code, and CS_PYTHON_CODE_FREED. */
+    bool reads_python_code; /* It needs cs_thread.freed_code, and cs_slice.freed_bytecode. */
     unsigned lane; /* 0 is for the heaviest */
     bool follows_earlier_lanes; /* It takes from their relays, so it gets each round after them. */
     unsigned counter_count;

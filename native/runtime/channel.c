@@ -217,7 +217,9 @@ static bool make_room(struct thread *thread, uint32_t chunk_bytes) {
 
 static void begin_chunk(struct thread *thread) {
     bool is_shared = shares_memory(thread), is_paced = is_shared && has_runnable_peer(thread);
-    uint32_t bytes = is_shared ? small_chunk_bytes() : UINT32_MAX;
+    uint32_t bytes = is_paced    ? small_chunk_bytes()
+                     : is_shared ? runtime.control->lead_bytes
+                                 : UINT32_MAX;
     bytes = MIN(bytes, runtime.control->chunk_bytes);
     bool is_busy = unpublished_bytes(thread) >= bytes / 2;
     /* A thread that runs alone gets far ahead, so a peer that wakes must follow its trace. */

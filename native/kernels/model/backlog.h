@@ -1,7 +1,8 @@
 /* Requests on their way from the first level to those behind it.
  *
  * On the fast path (struct setting) nothing in the first level waits for the answers. So requests
- * are sent in batches, which whatever thread has time to spare serves, in order. */
+ * are sent in batches, which whatever thread has time to spare serves, in order. They may snoop
+ * other cores, since those stand still until all are served. */
 #pragma once
 #include <pthread.h>
 #include <stdatomic.h>

@@ -15,6 +15,10 @@ void cs_directory_drop(struct directory *directory) {
     *directory = (struct directory){0};
 }
 
+bool cs_directory_is_crowded(const struct directory *directory) {
+    return directory->additions > directory->size / 2;
+}
+
 /* The first bit of the line's field in its word. */
 static unsigned field_of(const struct directory *directory, uint64_t name) {
     return hash_for_directory(name) >> 58 & -directory->field_bits;
@@ -33,7 +37,7 @@ void cs_directory_update(struct hierarchy *model) {
     struct directory *directory = &model->directory;
     const struct core *any = model->batch.core;
     bool fits_field = any->number % 64 < directory->field_bits;
-    if (directory->visitors && (directory->additions > directory->size / 2 || !fits_field))
+    if (directory->visitors && (cs_directory_is_crowded(directory) || !fits_field))
         cs_directory_drop(directory);
     if (directory->visitors || model->core_count < 2)
         return;
@@ -70,7 +74,8 @@ static unsigned find_holders(struct hierarchy *model, uint64_t name, unsigned mo
     uint64_t *visitors = visitors_of(directory, name), own = 1ull << requester->number % 64;
     unsigned field = field_of(directory, name), count = 0;
     uint64_t candidates = *visitors >> field & UINT64_MAX >> (64 - directory->field_bits);
-    directory->additions += !(candidates & own);
+    atomic_store_explicit(&directory->additions, directory->additions + !(candidates & own),
+                          memory_order_relaxed);
     *visitors |= own << field;
     if (LIKELY(candidates == own || !candidates) && model->highest_core < 64)
         return 0;
@@ -96,8 +101,12 @@ static void count_snoop(struct hierarchy *model, unsigned lookup, const struct c
                         enum level level, enum snoop_result result) {
     struct batch *batch = &model->batch;
     unsigned event = level * SNOOP_RESULTS + result;
-    count_event(batch, SNOOPS_SENT + event, lookup);
     holder->thread->counters[model->analysis.first_counter + SNOOPS_RECEIVED + event]++;
+    if (model->is_fast_path) {
+        model->backlog.counters[SNOOPS_SENT + event]++;
+        return;
+    }
+    count_event(batch, SNOOPS_SENT + event, lookup);
     if (batch->is_charged[SNOOPS_RECEIVED + event])
         charge(batch, batch->origins[lookup], SNOOPS_RECEIVED + event, 1);
 }
@@ -145,11 +154,11 @@ static void note_transfer(struct batch *batch, reason why, const struct core *ho
 }
 
 /* The line leaves another core's L1D. It bounces if this core takes it so three times running. */
-static void check_for_bounce(struct hierarchy *model, uint64_t name, reason why) {
+static void check_for_bounce(struct hierarchy *model, uint64_t name) {
     struct core *core = model->batch.core;
-    uint64_t time = core->time + time_in(why);
-    model->analysis.contention += was_noted_lately(core->taken, name, time, BOUNCE_LOOKUPS, true) &&
-                                  was_noted_lately(core->retaken, name, time, BOUNCE_LOOKUPS, true);
+    uint64_t time = core->turn_began;
+    model->bounces += was_noted_lately(core->taken, name, time, BOUNCE_LOOKUPS, true) &&
+                      was_noted_lately(core->retaken, name, time, BOUNCE_LOOKUPS, true);
 }
 
 unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *entry,
@@ -179,7 +188,7 @@ unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *
                     : was_there ? SNOOP_HIT
                                 : SNOOP_MISS);
         if (holder->entries[IN_L1D] && (writes || modified == IN_L1D))
-            check_for_bounce(model, name, why);
+            check_for_bounce(model, name);
         if (writes) {
             invalidate(holder);
         } else if (modified != LEVELS) {

@@ -50,7 +50,7 @@ struct fresh_pages {
 struct core {
     struct front *data, *code;
     struct sets l2, stlb;
-    uint64_t time; /* data lookups before this batch */
+    uint64_t time, turn_began; /* data lookups before this batch, and before its latest turn */
     struct open_fills open_fills[2]; /* by enum sought */
 
     const struct cs_machine *machine;

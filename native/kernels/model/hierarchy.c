@@ -57,6 +57,7 @@ static void remove_thread(struct hierarchy *model, struct placement *placement) 
         else
             cs_core_empty(model->spare_core = core);
         model->cores[number] = NULL;
+        model->batch.core = model->batch.core == core ? NULL : model->batch.core;
         model->core_count--;
     } else if (core->thread == placement->thread) {
         core->thread = model->placements[number]->thread;
@@ -70,8 +71,8 @@ static bool must_keep_origins(const struct hierarchy *model) {
 
 static void choose_path(struct hierarchy *model) {
     model->batch.keeps_origins = must_keep_origins(model);
-    model->is_fast_path = model->has_default_geometry && !model->is_detailed &&
-                          !model->batch.keeps_origins && !model->directory.visitors;
+    model->is_fast_path =
+        model->has_default_geometry && !model->is_detailed && !model->batch.keeps_origins;
 }
 
 void cs_set_timed(struct hierarchy *model, bool is_timed) {
@@ -86,11 +87,16 @@ void cs_set_timed(struct hierarchy *model, bool is_timed) {
 static void begin_batch(struct hierarchy *model, struct cs_thread *thread) {
     void **state = &thread->state[model->analysis.analysis_index];
     uint64_t *counters = thread->counters + model->analysis.first_counter;
-    if (model->backlog.owed_to == counters && !must_keep_origins(model))
+    if (model->backlog.owed_to == counters && !must_keep_origins(model) &&
+        !cs_directory_is_crowded(&model->directory))
         return; /* It stays on the fast path. */
     cs_backlog_clear(model);
     struct placement *placement = *state ? *state : (*state = place_thread(model, thread));
     struct core *core = model->cores[placement->core];
+    if (core != model->batch.core) {
+        core->turn_began = core->time;
+        model->analysis.contention = model->bounces;
+    }
     core->thread = thread;
     cs_core_enter(core, thread->space);
     model->batch.core = core;

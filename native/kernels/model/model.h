@@ -14,7 +14,8 @@ struct directory {
     /* By a hash of the line, a field with bit (number % 64) for each core. A word holds as many
      * fields as the cores' numbers allow. NULL while a core is alone. */
     uint64_t *visitors;
-    size_t size, additions;
+    size_t size;
+    _Atomic size_t additions; /* Only whoever serves the backlog adds to it. */
     unsigned field_bits; /* a power of two */
 };
 
@@ -45,6 +46,7 @@ struct hierarchy {
     unsigned core_count, highest_core; /* the second is a number that any has had */
     struct core *spare_core; /* Emptying one costs less than the page faults of a new one. */
     struct directory directory;
+    uint64_t bounces; /* The analysis has them as its contention, from the end of each turn. */
     struct cs_contacts *contacts;
     uint64_t *moved_lines; /* with `contacts`: a bit by a hash of each line that was transferred */
     struct touches touches;
@@ -90,6 +92,7 @@ void cs_backlog_clear(struct hierarchy *model);
 
 /* coherence.c */
 void cs_directory_update(struct hierarchy *model); /* before a thread's batches */
+bool cs_directory_is_crowded(const struct directory *directory);
 void cs_directory_drop(struct directory *directory);
 /* Lets the other cores answer a request, other than a write-back, whose line has the last level's
  * entry `*entry` (NULL if none). `was_there` says whether it had before this request. Returns 0,

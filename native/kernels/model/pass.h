@@ -8,15 +8,15 @@ struct setting {
     /* The machine has the default line size and capacity, and each of a core's own caches and TLBs
      * has a power of two of sets. */
     bool has_default_geometry;
-    bool is_fast_path; /* that, and one core, with no detailed events or origins */
+    bool is_fast_path; /* that, with no detailed events or origins */
     unsigned line_shift, capacity;
     unsigned fill_window; /* 0 unless the run is detailed */
     bool is_multicore;     /* other cores may hold the lines */
     bool keeps_origins;
 };
 
-#define FAST_SETTING                                                                               \
-    ((struct setting){true, true, USUAL_LINE_SHIFT, USUAL_CAPACITY, 0, false, false})
+#define FAST_SETTING(is_multicore)                                                                 \
+    ((struct setting){true, true, USUAL_LINE_SHIFT, USUAL_CAPACITY, 0, is_multicore, false})
 
 INLINE struct setting setting_of(const struct hierarchy *model, bool has_default_geometry) {
     return (struct setting){
@@ -32,8 +32,11 @@ INLINE struct setting setting_of(const struct hierarchy *model, bool has_default
 /* Makes `call`, with `setting` defined. */
 #define WITH_SETTING(model, call)                                                                  \
     do {                                                                                           \
-        if (LIKELY((model)->is_fast_path)) {                                                       \
-            struct setting setting = FAST_SETTING;                                                 \
+        if (LIKELY((model)->is_fast_path && !(model)->directory.visitors)) {                       \
+            struct setting setting = FAST_SETTING(false);                                          \
+            call;                                                                                  \
+        } else if ((model)->is_fast_path) {                                                        \
+            struct setting setting = FAST_SETTING(true);                                           \
             call;                                                                                  \
         } else if ((model)->has_default_geometry) {                                                \
             struct setting setting = setting_of(model, true);                                      \

@@ -151,3 +151,9 @@ static inline void leave_span(const struct call_tracker *tracker, struct tracked
     thread->python.unchanged = thread->python.depth;
     shadow_stack_depart(&thread->native, path_of(tracker->code, last), last);
 }
+
+/* After each slice, even one whose records the analysis has passed over. */
+static inline void end_slice(struct call_tracker *tracker, const struct cs_slice *slice) {
+    if (slice->freed_bytecode)
+        cs_python_code_map_free(&tracker->python.code_map, slice);
+}

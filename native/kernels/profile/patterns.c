@@ -1,6 +1,7 @@
 #include "patterns.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "allocate.h"
 
@@ -61,13 +62,12 @@ void cs_patterns_init(struct patterns *patterns, const struct cs_core *core,
     patterns->items = cs_allocate(sizeof *patterns->items);
     patterns->count = patterns->capacity = 1;
     patterns->written = cs_allocate(sizeof *patterns->written << LINE_BITS);
-    cs_pairs_init(&patterns->numbers);
 }
 
 void cs_patterns_deinit(struct patterns *patterns) {
     free(patterns->items);
     free(patterns->written);
-    cs_pairs_deinit(&patterns->numbers);
+    free(patterns->numbers);
     cs_forms_free(&patterns->forms);
 }
 
@@ -89,9 +89,12 @@ static const struct timed_path *describe_path(struct patterns *patterns,
         tracker->code->sampled->timed, &patterns->forms, &patterns->core, code, id);
     struct cs_path path;
     code->describe(code, id, &path);
+    size_t known = patterns->number_count;
+    CS_GROW(patterns->numbers, patterns->number_count, tracker->symbol_map.place_count);
+    memset(patterns->numbers + known, 0, (patterns->number_count - known) * sizeof(uint32_t));
     for (unsigned i = 0; i < timed->step_count; i++) {
         uint32_t place = place_of(tracker->code, record, i);
-        if (pairs_get(&patterns->numbers, place, 0))
+        if (patterns->numbers[place])
             continue;
         const struct cs_facts *facts = &path.instructions[i].facts;
         const struct step *step = &timed->steps[i];
@@ -105,7 +108,7 @@ static const struct timed_path *describe_path(struct patterns *patterns,
             .access_bytes = step->flags & LOADS ? step->load.size : step->store.size,
             .only_prefetches = step->flags & ONLY_PREFETCHES,
         };
-        cs_pairs_put(&patterns->numbers, place, 0, patterns->count++);
+        patterns->numbers[place] = patterns->count++;
     }
     return timed;
 }
@@ -258,7 +261,7 @@ static void take_record(struct patterns *patterns, struct pattern_window *window
     const struct timed_path *timed = code->sampled->timed->by_id[id];
     timed = timed ? timed : describe_path(patterns, tracker, record);
     for (unsigned i = 0; i < timed->step_count; i++) {
-        uint64_t number = pairs_get(&patterns->numbers, place_of(code, record, i), 0);
+        size_t number = patterns->numbers[place_of(code, record, i)];
         take_step(patterns, &patterns->items[number], window, tracker->thread, &timed->steps[i],
                   record);
     }

@@ -38,7 +38,8 @@ struct pattern {
 struct patterns {
     struct pattern *items; /* the first stands for none */
     size_t count, capacity;
-    struct pair_table numbers; /* by place */
+    uint32_t *numbers; /* by place; 0 for none */
+    size_t number_count;
     struct cs_core core;
     struct forms forms;
     struct written_line *written; /* NULL unless it is switched on */

@@ -217,8 +217,8 @@ static bool copy_holds(const struct cs_python_code *copy, uint64_t address) {
 static struct python_code find_freed(struct python_code_map *map,
                                      const struct python_process *process, uint64_t address) {
     for (size_t i = 0; i < process->thread_count; i++) {
-        const struct cs_freed_code *log = process->threads[i]->freed_code;
-        uint64_t end = log ? log->written : 0, at = log ? log->passed : 0;
+        const struct cs_freed_code *log = process->threads[i].thread->freed_code;
+        uint64_t end = log ? log->written : 0, at = process->threads[i].freed_up_to;
         while (at < end && end - at <= CS_FREED_CODE_BYTES) {
             size_t offset = at % CS_FREED_CODE_BYTES, room = CS_FREED_CODE_BYTES - offset;
             const struct cs_python_code *copy = (const void *)(log->copies + offset);
@@ -317,6 +317,22 @@ struct python_process *cs_python_process(const struct python_code_map *map,
     return value > 1 ? (struct python_process *)value : NULL;
 }
 
+static struct python_thread *find_thread(const struct python_process *process,
+                                         const struct cs_thread *thread) {
+    struct python_thread *found = process->threads;
+    while (found->thread != thread)
+        found++;
+    return found;
+}
+
+void cs_python_code_map_free(struct python_code_map *map, const struct cs_slice *slice) {
+    struct python_process *process = cs_python_process(map, slice->thread->space);
+    struct python_code code = cs_python_code_known(map, process, slice->freed_bytecode);
+    if (code.body)
+        set_granules(process, code, false);
+    find_thread(process, slice->thread)->freed_up_to = slice->freed_up_to;
+}
+
 void cs_python_code_map_notify(struct python_code_map *map, const struct cs_notice *notice) {
     const struct cs_thread *thread = notice->thread;
     const struct cs_space *space = thread ? thread->space : notice->space;
@@ -327,16 +343,11 @@ void cs_python_code_map_notify(struct python_code_map *map, const struct cs_noti
             cs_pairs_put(&map->processes, space->id, 0, (uint64_t)process);
         }
         CS_GROW(process->threads, process->thread_capacity, process->thread_count + 1);
-        process->threads[process->thread_count++] = thread;
+        process->threads[process->thread_count++] =
+            (struct python_thread){thread, thread->freed_code ? thread->freed_code->passed : 0};
     } else if (notice->kind == CS_THREAD_ENDING) {
-        size_t index = 0;
-        while (process->threads[index] != thread)
-            index++;
-        process->threads[index] = process->threads[--process->thread_count];
-    } else if (notice->kind == CS_PYTHON_CODE_FREED) {
-        struct python_code code = cs_python_code_known(map, process, notice->start);
-        if (code.body)
-            set_granules(process, code, false);
+        struct python_thread *ended = find_thread(process, thread);
+        *ended = process->threads[--process->thread_count];
     } else if (notice->kind == CS_SPACE_ENDING && process) {
         cs_pairs_deinit(&process->granules);
         free(process->threads);

@@ -62,7 +62,10 @@ struct python_process {
     uint64_t code_type;
     bool has_greenlets;
     struct pair_table granules; /* see python_code_map.c; made with the first code object */
-    const struct cs_thread **threads;
+    struct python_thread {
+        const struct cs_thread *thread;
+        uint64_t freed_up_to; /* in its log, as far as this analysis has come */
+    } *threads;
     size_t thread_count, thread_capacity;
 };
 
@@ -88,6 +91,8 @@ struct python_code_map {
 void cs_python_code_map_init(struct python_code_map *map, const struct origin_rule *rules);
 void cs_python_code_map_deinit(struct python_code_map *map);
 /* Takes every notice. A thread's process exists from its CS_THREAD_STARTED. */
+/* After a slice that has a `freed_bytecode`. */
+void cs_python_code_map_free(struct python_code_map *map, const struct cs_slice *slice);
 void cs_python_code_map_notify(struct python_code_map *map, const struct cs_notice *notice);
 struct python_process *cs_python_process(const struct python_code_map *map,
                                          const struct cs_space *space);

@@ -112,8 +112,9 @@ bool apply_event(struct cs_reader *reader, struct stream *stream, const struct c
         break;
     case CS_EVENT_CODE_CHANGED: interrupt_all(reader); break;
     case CS_EVENT_CODE_FREED:
-        notify(reader, (struct cs_notice){CS_PYTHON_CODE_FREED, thread, .start = arguments[0]});
-        stream->channel->freed_code.passed = arguments[1];
+        lanes_add(reader->lanes, (struct cs_slice){thread, stream->records_end, stream->records_end,
+                                                   stream->waits, arguments[0], arguments[1]});
+        stream->freed_up_to = arguments[1];
         break;
     case CS_EVENT_MARK: tally_mark(reader, stream, arguments[0], arguments[1]);
     }

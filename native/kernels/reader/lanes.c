@@ -10,8 +10,10 @@ enum { ROUND_WORDS = 32 << 10 };
 
 static void release_trace(const struct round *round) {
     for (const struct release *release = round->releases;
-         release < round->releases + round->release_count; release++)
+         release < round->releases + round->release_count; release++) {
+        release->channel->freed_code.passed = release->freed_up_to;
         cs_advance(release->channel, &release->channel->consumed, release->events);
+    }
 }
 
 void run_round(const struct lanes *lanes, const struct lane *lane, struct round *round) {
@@ -126,20 +128,23 @@ void lanes_add(struct lanes *lanes, struct cs_slice slice) {
         lanes_flush(lanes);
         round = open_round(lanes);
     }
-    struct cs_slice *last = round->slices + round->slice_count - (round->slice_count > 0);
-    if (round->slice_count && last->thread == slice.thread && last->end == slice.begin &&
-        last->waits == slice.waits)
-        last->end = slice.end;
-    else
-        round->slices[round->slice_count++] = slice;
     round->words += slice.end - slice.begin;
+    const struct cs_slice *last = round->slices + round->slice_count - (round->slice_count > 0);
+    if (round->slice_count && last->thread == slice.thread && last->end == slice.begin &&
+        last->waits == slice.waits && !last->freed_bytecode) {
+        slice.begin = last->begin;
+        round->slice_count--;
+    }
+    round->slices[round->slice_count++] = slice;
 }
 
-void lanes_release(struct lanes *lanes, struct cs_channel *channel, uint64_t events) {
+void lanes_release(struct lanes *lanes, const struct stream *stream) {
+    struct cs_channel *channel = stream->channel;
     struct round *round = open_round(lanes);
     if (round->release_count && round->releases[round->release_count - 1].channel == channel)
         round->release_count--;
-    round->releases[round->release_count++] = (struct release){channel, events};
+    round->releases[round->release_count++] =
+        (struct release){channel, stream->next_event, stream->freed_up_to};
     if (round->release_count == ROUND_RELEASES || round->words >= ROUND_WORDS)
         lanes_flush(lanes);
 }

@@ -16,7 +16,7 @@ struct round {
     struct cs_slice slices[ROUND_SLICES];
     struct release {
         struct cs_channel *channel;
-        uint64_t events;
+        uint64_t events, freed_up_to;
     } releases[ROUND_RELEASES];
 };
 

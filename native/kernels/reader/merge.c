@@ -135,8 +135,8 @@ static bool take_records(struct cs_reader *reader, struct stream *stream) {
     bool takes_all = begin == end || reader->active.count == 1;
     stream->next_record = takes_all ? end : spend_credit(stream, begin, end);
     if (stream->next_record > begin)
-        lanes_add(reader->lanes,
-                  (struct cs_slice){&stream->public, begin, stream->next_record, stream->waits});
+        lanes_add(reader->lanes, (struct cs_slice){&stream->public, begin, stream->next_record,
+                                                   .waits = stream->waits});
     return stream->next_record == end;
 }
 
@@ -208,7 +208,7 @@ static void finish_event(struct cs_reader *reader, struct stream *stream) {
     }
     if (apply_event(reader, stream, &event)) {
         cs_advance(stream->channel, &stream->channel->merged, stream->next_event);
-        lanes_release(reader->lanes, stream->channel, stream->next_event);
+        lanes_release(reader->lanes, stream);
     }
     admit(reader);
 }

@@ -56,6 +56,8 @@ struct stream {
     uint64_t searched_events, first_sequence;  /* see first_sequence() */
     uint64_t waits_for; /* while inactive, the sequence number that its next event follows */
 
+    uint64_t freed_up_to; /* see cs_slice */
+
     int64_t credit;  /* instructions left in its turn */
     uint32_t waits;  /* see cs_slice */
     bool is_active;  /* it takes turns */
@@ -164,7 +166,7 @@ struct lanes *lanes_start(const struct configuration *configuration);
 void lanes_stop(struct lanes *lanes);
 void lanes_add(struct lanes *lanes, struct cs_slice slice);
 /* Tells the thread, once the slices so far are done, that it may reuse what they took. */
-void lanes_release(struct lanes *lanes, struct cs_channel *channel, uint64_t events);
+void lanes_release(struct lanes *lanes, const struct stream *stream);
 void lanes_flush(struct lanes *lanes);
 void lanes_finish(struct lanes *lanes); /* returns when no lane has work */
 /* Runs a round of a lane that has fallen behind, and returns whether there was one. */

@@ -248,6 +248,7 @@ static const struct cs_contact *take_slice(struct sharing *sharing, const struct
         }
         cs_call_tracker_end_batch(tracker);
     }
+    end_slice(tracker, slice);
     sharing->clock += slice->end - slice->begin;
     worker->awake_for += slice->end - slice->begin;
     return contact;
