@@ -14,7 +14,7 @@
 #include "space.h"
 
 enum {
-    CS_MAX_PATHS = 1 << 21, /* in one cs_code */
+    CS_MAX_PATHS = 1 << 20, /* in one cs_code */
     CS_MAX_INSTRUCTIONS = 48,
     CS_MAX_ACCESSES = 48,
     CS_MAX_CONDITIONALS = 4,
@@ -23,6 +23,7 @@ enum {
     CS_MAX_ANALYSES = 64,
     CS_LAST_LANE = CS_MAX_ANALYSES - 1,
     CS_MAX_ROUNDS = 16, /* calls of `consume` by which one lane may be ahead of another */
+    CS_MAX_FIRST_STAGES = 4,
     CS_TRACE_PADDING = 16, /* words after a slice that may be read, though they mean nothing */
     CS_NO_SLOT = 0,
     CS_RECORD_IS_DYNAMIC = 0x80, /* in a header */
@@ -173,6 +174,11 @@ struct cs_analysis {
      * analysis that `finds_contention` decides that: it adds to `contention` whenever they do. */
     bool finds_contention, needs_short_turns;
     uint64_t contention;
+
+    /* Optional. Moves the first part of `consume` to `count` new analyses, each for some of the
+     * threads, which it puts in `stages`; or with 0 takes it back. They have only `consume`, and
+     * get each round before this one does. No count depends on it. Call it while no lane runs. */
+    void (*split)(struct cs_analysis *, struct cs_analysis **stages, unsigned count);
 
     /* Optional. Does a little of the work that `consume` has put off, and returns whether there was
      * any. Another lane's thread calls it when idle, even while any other function here runs. */

@@ -65,8 +65,13 @@ class Core:
         self.fills = {"CACHE": deque(maxlen=64), "TLB": deque(maxlen=64)}
         self.pending = {"CACHE": {}, "TLB": {}}
 
+    def states(self, line):
+        """By level, as a snoop finds them: None where the line is absent, or a stale copy."""
+        states = {level: cache.get(line) for level, cache in self.caches.items()}
+        return {level: None if s and s.get("stale") else s for level, s in states.items()}
+
     def holds(self, line):
-        return any(cache.get(line) is not None for cache in self.caches.values())
+        return any(state is not None for state in self.states(line).values())
 
 
 class Reference:
@@ -385,12 +390,14 @@ class Reference:
             return {}
         modified = None
         for holder in holders:
-            states = {level: cache.get(line) for level, cache in holder.caches.items()}
+            states = holder.states(line)
             modified = next((lv for lv, s in states.items() if s and s.get("dirty")), None)
             for level, state in states.items():
                 found = "MISS" if state is None else "HIT"
                 self.count_snoop(holder, level, "HITM" if level == modified else found)
-                if state is not None and writes:
+                if state is not None and writes and level == "L1I":
+                    state["stale"] = True
+                elif state is not None and writes:
                     del holder.caches[level].set_of(line)[line]
                 elif state is not None:
                     state["dirty"] = False

@@ -196,7 +196,7 @@ class Driver:
     """Plays the reader's part for the analyses of one lane. With `charged`, it collects their
     charges itself, for `events_by_instruction`."""
 
-    def __init__(self, *analyses, charged=False):
+    def __init__(self, *analyses, charged=False, first_stages=0):
         self.analyses, self.threads, self.processes = analyses, [], []
         self._c = [kernels.cs_analysis.from_address(analysis.handle) for analysis in analyses]
         self._counter_count = 0
@@ -206,6 +206,12 @@ class Driver:
             self._counter_count += c.counter_count
             if charged:
                 c.charges = ctypes.addressof(self._charges[index])
+        self._stages = []
+        for analysis, c in zip(analyses, self._c, strict=True):
+            if c.split:
+                stages = (ctypes.c_void_p * first_stages)()
+                c.split(analysis.handle, ctypes.addressof(stages), first_stages)
+                self._stages += map(kernels.cs_analysis.from_address, stages)
         self._is_charged, self._ids, self._paths, self._wanted = charged, {}, [], []
         self._describe = _abi.callback(kernels.cs_code, "describe", self._write_path)
         self._runs, self._charged = Counter(), defaultdict(Counter)
@@ -278,6 +284,8 @@ class Driver:
                 end += 8 * len(its_words)
             c_slices.append(kernels.cs_slice(thread.address, begin, end))
         array = (kernels.cs_slice * len(c_slices))(*c_slices)
+        for stage in self._stages:
+            stage.consume(ctypes.addressof(stage), ctypes.addressof(array), len(array))
         for analysis, c in zip(self.analyses, self._c, strict=True):
             c.consume(analysis.handle, ctypes.addressof(array), len(array))
             if self._is_charged:

@@ -122,7 +122,7 @@ def watched_transfers(model, script):
                 transfers.append((numbers[each.thread], numbers[each.holder], *place, how))
         contacts.count = 0
 
-    with Driver(hierarchy) as driver:
+    with Driver(hierarchy, first_stages=len(script) % 2) as driver:
         play(script, driver, after_run=collect)
         return happened(driver.events(), model.ll_alias), transfers
 
@@ -132,7 +132,7 @@ def counts_without_detail(model, width, script, rng):
     hierarchy = Hierarchy(model, widest_vectors=width)
     wishes = itertools.cycle([WITHOUT_DETAIL] * 9 + [None])
     hierarchy.keep_to(WITHOUT_DETAIL)
-    with Driver(hierarchy) as driver:
+    with Driver(hierarchy, first_stages=rng.randrange(3)) as driver:
         play(script, driver, rng=rng, after_run=lambda: hierarchy.keep_to(next(wishes)))
         hierarchy.keep_to(WITHOUT_DETAIL)
         return [happened(driver.events(thread), model.ll_alias) for thread in driver.threads]
@@ -149,7 +149,8 @@ def check(model, seed, turns):
 
     for width in WIDTHS:
         charged = width == WIDTHS[seed % 3]
-        with Driver(Hierarchy(model, widest_vectors=width), charged=charged) as driver:
+        hierarchy, stages = Hierarchy(model, widest_vectors=width), rng.randrange(4)
+        with Driver(hierarchy, charged=charged, first_stages=stages) as driver:
             play(script, driver, rng=rng)
             assert [happened(driver.events(t), model.ll_alias) for t in driver.threads] == expected
             for pc, events in driver.events_by_instruction().items() if charged else ():

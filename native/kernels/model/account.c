@@ -7,7 +7,7 @@
 /* Takes the lookup into its access and its instruction, each of which counts only its worst. */
 static void absorb(struct batch *batch, unsigned table, struct verdicts *verdicts, size_t lookup) {
     static const uint8_t views_of[] = {[READ] = 5, [WRITE] = 6, [HINT] = 0, [MODIFY] = 5};
-    uint64_t key = batch->data[lookup];
+    uint64_t key = batch->lookups.data[lookup];
     uint8_t outcome = verdicts->outcomes[lookup], *worst = verdicts->worst;
     if (!(key & SAME_ACCESS))
         memset(worst, 0, VIEWS / 2);
@@ -24,26 +24,26 @@ static void absorb(struct batch *batch, unsigned table, struct verdicts *verdict
 /* Goes through the instruction that `lookup` belongs to. Returns the lookup after it. */
 static size_t absorb_instruction(struct batch *batch, unsigned table, struct verdicts *verdicts,
                                  size_t lookup) {
-    while (lookup && batch->data[lookup] & SAME_INSTRUCTION)
+    while (lookup && batch->lookups.data[lookup] & SAME_INSTRUCTION)
         lookup--;
-    if (!(batch->data[lookup] & SAME_INSTRUCTION))
+    if (!(batch->lookups.data[lookup] & SAME_INSTRUCTION))
         memset(verdicts->worst, 0, VIEWS);
     do
         absorb(batch, table, verdicts, lookup++);
-    while (lookup < batch->data_count && batch->data[lookup] & SAME_INSTRUCTION);
+    while (lookup < batch->lookups.data_count && batch->lookups.data[lookup] & SAME_INSTRUCTION);
     return lookup;
 }
 
 static void settle(struct batch *batch, unsigned table, struct verdicts *verdicts,
                    bool is_unfinished) {
-    size_t count = batch->data_count, done = 0;
+    size_t count = batch->lookups.data_count, done = 0;
     for (size_t first = 0; first < count && verdicts->flags & SAME_INSTRUCTION; first += 16) {
         uint64_t any = 0; /* most have nothing to look at, and this vectorises */
         for (size_t lookup = first; lookup < first + 16; lookup++)
-            any |= batch->data[lookup];
+            any |= batch->lookups.data[lookup];
         for (size_t lookup = first; any & SAME_INSTRUCTION && lookup < first + 16 && lookup < count;
              lookup++)
-            if (batch->data[lookup] & SAME_INSTRUCTION && verdicts->outcomes[lookup] &&
+            if (batch->lookups.data[lookup] & SAME_INSTRUCTION && verdicts->outcomes[lookup] &&
                 lookup >= done)
                 done = absorb_instruction(batch, table, verdicts, lookup);
     }
@@ -62,16 +62,16 @@ void cs_loose_charges_grow(struct loose_charges *charges) {
 static void hand_over_charges(const struct batch *batch, struct loose_charges *from,
                               struct cs_charges *charges) {
     uint32_t places[RECORD_CAPACITY + 1];
-    memset(places, 0, (batch->record_count + 1) * sizeof *places);
+    memset(places, 0, (batch->lookups.record_count + 1) * sizeof *places);
     for (size_t i = 0; i < from->count; i++)
         places[from->items[i].origin / PER_RECORD + 1]++;
-    for (unsigned record = 1; record < batch->record_count; record++)
+    for (unsigned record = 1; record < batch->lookups.record_count; record++)
         places[record] += places[record - 1];
     CS_GROW(charges->items, charges->capacity, charges->count + from->count);
     for (size_t i = 0; i < from->count; i++) {
         struct loose_charge loose = from->items[i];
         charges->items[charges->count + places[loose.origin / PER_RECORD]++] =
-            (struct cs_charge){batch->records[loose.origin / PER_RECORD], loose.amount,
+            (struct cs_charge){batch->lookups.records[loose.origin / PER_RECORD], loose.amount,
                                loose.counter, loose.origin % PER_RECORD};
     }
     charges->count += from->count;
@@ -84,17 +84,17 @@ static void add_contact(struct hierarchy *model, size_t lookup, uint64_t line,
         [READ] = CS_READ, [WRITE] = CS_WRITE, [MODIFY] = CS_READ | CS_WRITE};
     const struct batch *batch = &model->batch;
     struct cs_contacts *contacts = model->contacts;
-    struct span span = batch->spans[lookup];
+    struct span span = batch->lookups.spans[lookup];
     CS_GROW(contacts->items, contacts->capacity, contacts->count + 1);
     contacts->items[contacts->count++] = (struct cs_contact){
-        .record = batch->records[batch->origins[lookup] / PER_RECORD],
+        .record = batch->lookups.records[batch->lookups.origins[lookup] / PER_RECORD],
         .thread = batch->core->thread,
         .holder = transfer.holder,
         .line = line,
-        .address = (batch->data[lookup] & line_mask(model->machine.line_shift)) + span.first,
+        .address = (batch->lookups.data[lookup] & line_mask(model->machine.line_shift)) + span.first,
         .size = span.last - span.first + 1,
-        .instruction = batch->origins[lookup] % PER_RECORD,
-        .direction = directions[batch->data[lookup] & KIND],
+        .instruction = batch->lookups.origins[lookup] % PER_RECORD,
+        .direction = directions[batch->lookups.data[lookup] & KIND],
         .transfer = transfer.kind,
     };
 }
@@ -103,9 +103,10 @@ static void hand_over_contacts(struct hierarchy *model) {
     struct batch *batch = &model->batch;
     unsigned line_shift = model->machine.line_shift;
     size_t next = 0;
-    for (size_t lookup = 0; lookup < batch->data_count; lookup++) {
-        uint64_t key = batch->data[lookup];
-        uint64_t line = name_line(batch->core, key & line_mask(line_shift), line_shift);
+    for (size_t lookup = 0; lookup < batch->lookups.data_count; lookup++) {
+        uint64_t key = batch->lookups.data[lookup];
+        uint64_t line =
+            name_line(&batch->core->data->view, key & line_mask(line_shift), line_shift);
         uint64_t hash = (line >> NAME_SHIFT) * GOLDEN >> (64 - MOVED_LINE_BITS);
         size_t first = next;
         while (next < batch->transfer_count && batch->transfers[next].lookup == lookup)

@@ -1,7 +1,8 @@
 /* MESI between the cores' private caches, with a directory that knows exactly who holds a line.
  *
  * A read snoops a core only if that is the line's sole holder (Exclusive or Modified), and leaves
- * it a clean copy. A write snoops every holder, and takes the copies away. */
+ * it a clean copy. A write snoops every holder, and takes the copies away. L1I, which runs
+ * ahead in the first stage, goes on using its stale copy, though no snoop finds that again. */
 #include <stdlib.h>
 
 #include "allocate.h"
@@ -46,7 +47,7 @@ void cs_directory_update(struct hierarchy *model) {
         while (model->cores[number] && number % 64 >= directory->field_bits)
             directory->field_bits *= 2;
     size_t lines =
-        slot_count(&any->data->cache) + slot_count(&any->code->cache) + slot_count(&any->l2);
+        slot_count(&any->data->cache) + slot_count(&any->l1i) + slot_count(&any->l2);
     directory->size = LEAST_DIRECTORY;
     while (directory->size < 4 * lines * model->core_count && directory->size < LARGEST_DIRECTORY)
         directory->size *= 2;
@@ -55,7 +56,7 @@ void cs_directory_update(struct hierarchy *model) {
         const struct core *core = model->cores[number];
         if (core) {
             list_lines(directory, &core->data->cache, number);
-            list_lines(directory, &core->code->cache, number);
+            list_lines(directory, &core->l1i, number);
             list_lines(directory, &core->l2, number);
         }
     }
@@ -86,7 +87,7 @@ static unsigned find_holders(struct hierarchy *model, uint64_t name, unsigned mo
                 continue;
             struct holder holder = {core,
                                     {cs_sets_find(&core->data->cache, name),
-                                     cs_sets_find(&core->code->cache, name),
+                                     cs_sets_find(&core->l1i, name),
                                      cs_sets_find(&core->l2, name)}};
             if (holder.entries[IN_L1D] || holder.entries[IN_L1I] || holder.entries[IN_L2])
                 holders[count++] = holder;
@@ -108,7 +109,7 @@ static void count_snoop(struct hierarchy *model, unsigned lookup, const struct c
     }
     count_event(batch, SNOOPS_SENT + event, lookup);
     if (batch->is_charged[SNOOPS_RECEIVED + event])
-        charge(batch, batch->origins[lookup], SNOOPS_RECEIVED + event, 1);
+        charge(batch, batch->lookups.origins[lookup], SNOOPS_RECEIVED + event, 1);
 }
 
 /* Returns the innermost level in which the line was modified, or LEVELS. */
@@ -131,7 +132,7 @@ static void invalidate(const struct holder *holder) {
     if (holder->entries[IN_L1D])
         cs_front_remove_line(holder->core->data, holder->entries[IN_L1D]);
     if (holder->entries[IN_L1I])
-        cs_front_remove_line(holder->core->code, holder->entries[IN_L1I]);
+        *holder->entries[IN_L1I] = 0;
     if (holder->entries[IN_L2])
         cs_sets_remove(&holder->core->l2, holder->entries[IN_L2]);
 }

@@ -1,11 +1,9 @@
-/* One modelled core: its private caches and TLBs, and how it names lines and pages. */
+/* One modelled core: its private caches and TLBs, but for those that the first stage has. */
 #pragma once
-#include "counters.h"
 #include "front.h"
+#include "lookups.h"
 
 enum { MAX_FILL_WINDOW = 64, MAX_PREFETCH_DEGREE = 8 };
-
-enum sought { LINES, PAGES };
 
 /* First-level misses whose fill window reaches into the next batch. */
 struct open_fills {
@@ -26,7 +24,7 @@ struct lead {
     uint32_t line; /* the last, counted from the end of the page that they come from */
 };
 
-enum { STREAM_BITS = 8, RECENT_BITS = 9, REGIONS = 256 };
+enum { STREAM_BITS = 8, RECENT_BITS = 9 };
 
 /* By a hash of the name. Each is kept as that hash plus a time, so one subtraction checks both. */
 typedef uint64_t recent_names[1 << RECENT_BITS];
@@ -48,20 +46,17 @@ struct fresh_pages {
 };
 
 struct core {
-    struct front *data, *code;
+    struct front *data;
+    struct sets l1i; /* a copy of its entries, for snoops */
     struct sets l2, stlb;
     uint64_t time, turn_began; /* data lookups before this batch, and before its latest turn */
     struct open_fills open_fills[2]; /* by enum sought */
 
     const struct cs_machine *machine;
     struct cs_thread *thread; /* the latest to run here, which receives its snoops */
-    const struct cs_space *space;
-    uint64_t space_origin;
-    uint64_t shared_start, shared_size; /* a range that takes in all of its shared mappings */
     unsigned number;                    /* from 1 */
     bool is_writer;                     /* named in some entry of the last level */
 
-    uint64_t regions[REGIONS]; /* the address of a 2 MiB of the space | its pages' shift */
     uint64_t streams[1 << STREAM_BITS];
     struct lead leads[1 << STREAM_BITS];
     struct fresh_pages fresh;
@@ -76,23 +71,3 @@ void cs_core_free(struct core *core);
 void cs_core_enter(struct core *core, const struct cs_space *space);
 /* Drops the translations of a range of that space. Its lines stay in the caches. */
 void cs_core_forget(struct core *core, uint64_t start, uint64_t end);
-
-uint64_t cs_core_learn_region(struct core *core, uint64_t address);
-
-INLINE unsigned page_shift_at(struct core *core, uint64_t address) {
-    uint64_t region = core->regions[(address >> HUGE_PAGE_SHIFT) % REGIONS];
-    if (UNLIKELY((region ^ address) >> HUGE_PAGE_SHIFT || !region))
-        region = cs_core_learn_region(core, address);
-    return region & STATE;
-}
-
-uint64_t cs_core_name_mapped_line(const struct core *core, uint64_t address);
-
-/* The entry for a demand of the line that begins at `address`. Each space, and each shared object,
- * has its own origin among the names, so forked processes neither share lines nor crowd into the
- * same sets. */
-INLINE uint64_t name_line(const struct core *core, uint64_t address, unsigned line_shift) {
-    if (UNLIKELY(address - core->shared_start < core->shared_size))
-        return cs_core_name_mapped_line(core, address);
-    return core->space_origin + (address << (NAME_SHIFT - line_shift));
-}

@@ -39,7 +39,8 @@ enum counter {
     FETCHES = INSTRUCTIONS + 3,
     STATIC_COUNTERS,
     SPLITS = STATIC_COUNTERS, /* [kind]: lookups beyond an access's first */
-    WRITE_BACKS = SPLITS + 4, /* from L1D, L2, LL */
+    GATHERED_COUNTERS = SPLITS + 4, /* Those so far are counted by the first stage. */
+    WRITE_BACKS = GATHERED_COUNTERS, /* from L1D, L2, LL */
     UNUSED_PREFETCHES = WRITE_BACKS + 3,
     FIRST_READS,                  /* of a page, by a load or a fetch: [whether it is huge] */
     FIRST_WRITES = FIRST_READS + 2,

@@ -4,45 +4,52 @@
 
 struct expansion {
     struct hierarchy *model;
+    struct gatherer *gatherer; /* NULL behind the first stage */
+    struct lookups *lookups;
     const uint64_t *record; /* NULL if the batch has room, and must not be run */
     unsigned instruction;
     unsigned joins; /* the SAME_ flags of the next lookup */
 };
 
 static origin origin_of(const struct expansion *e) {
-    return e->model->batch.record_count * PER_RECORD + e->instruction;
+    return e->lookups->record_count * PER_RECORD + e->instruction;
 }
 
 static void count(const struct expansion *e, unsigned counter, uint64_t amount) {
-    struct batch *batch = &e->model->batch;
-    batch->counters[counter] += amount;
-    for (uint32_t part; batch->is_charged[counter] && amount; amount -= part) {
+    e->lookups->counters[counter] += amount;
+    for (uint32_t part; e->model->analysis.charges && amount; amount -= part) {
         part = amount < UINT32_MAX ? amount : UINT32_MAX;
-        charge(batch, origin_of(e), counter, part);
+        add_loose_charge(&e->lookups->charges, (struct loose_charge){origin_of(e), counter, part});
     }
 }
 
 static void end_record(const struct expansion *e) {
-    struct batch *batch = &e->model->batch;
-    batch->records[batch->record_count] = e->record;
-    batch->record_count += batch->keeps_origins;
+    e->lookups->records[e->lookups->record_count] = e->record;
+    e->lookups->record_count += e->lookups->keeps_origins;
+}
+
+/* In the middle of a record. */
+static void run_lookups(const struct expansion *e, enum order_kind kind) {
+    end_record(e);
+    if (e->gatherer)
+        cs_give_order(e->gatherer, (struct order){.kind = kind});
+    else
+        cs_run_batch(e->model, kind == LOOK_UP_PART);
 }
 
 /* `first` and `last` are the addresses of bytes in one line. */
 INLINE void add_lookup(struct expansion *e, enum kind kind, uint64_t first, uint64_t last) {
-    struct batch *batch = &e->model->batch;
-    if (UNLIKELY(batch->data_count >= DATA_LIMIT) && e->record) {
-        end_record(e);
-        cs_run_batch(e->model, true);
-    }
-    unsigned line_shift = e->model->machine.line_shift, index = batch->data_count++;
+    struct lookups *lookups = e->lookups;
+    if (UNLIKELY(lookups->data_count >= DATA_LIMIT) && e->record)
+        run_lookups(e, LOOK_UP_PART);
+    unsigned line_shift = e->model->machine.line_shift, index = lookups->data_count++;
     uint64_t within = (1u << line_shift) - 1;
-    batch->data[index] =
+    lookups->data[index] =
         KEY_MARK | (first & line_mask(line_shift)) | key_flags(kind, line_shift) | e->joins;
     e->joins = SAME_INSTRUCTION;
-    if (batch->keeps_origins) {
-        batch->origins[index] = origin_of(e);
-        batch->spans[index] = (struct span){first & within, last & within};
+    if (lookups->keeps_origins) {
+        lookups->origins[index] = origin_of(e);
+        lookups->spans[index] = (struct span){first & within, last & within};
     }
 }
 
@@ -57,10 +64,13 @@ INLINE void add_access(struct expansion *e, enum kind kind, uint64_t address, ui
     add_lookup(e, kind, address, last);
 }
 
-void cs_expand_lanes(struct hierarchy *model, const struct plan *plan, const uint64_t *slots) {
+void cs_expand_lanes(struct gatherer *gatherer, const struct plan *plan, const uint64_t *slots) {
+    const struct plan_details *details = details_of(gatherer->plans, plan);
+    struct expansion e = {gatherer->model, gatherer, gatherer->lookups, .record = NULL};
     for (unsigned lane = 0; lane < plan->data_count; lane++) {
-        unsigned flags = plan->flags[lane];
-        struct expansion e = {model, NULL, plan->data_instructions[lane], flags & SAME_INSTRUCTION};
+        unsigned flags = ~plan->inverted_flags[lane];
+        e.instruction = details->data_instructions[lane];
+        e.joins = flags & SAME_INSTRUCTION;
         add_access(&e, flags & KIND, slots[lane] + plan->displacements[lane],
                    plan->reaches[lane] + 1u);
     }
@@ -131,13 +141,24 @@ static uint64_t add_elements(struct expansion *e, const struct cs_path *path,
     return elements;
 }
 
-static void add_fetch(const struct expansion *e, uint64_t line, unsigned line_shift) {
-    struct hierarchy *model = e->model;
-    model->passes->fetch(model, code_unit(line, line_shift), model->batch.data_count, origin_of(e));
+void cs_expand_long_string(struct hierarchy *model, const struct cs_path *path, unsigned index,
+                           const uint64_t *record) {
+    const struct cs_instruction *instruction = &path->instructions[index];
+    struct expansion e = {model, NULL, &model->batch.lookups, record, .instruction = index};
+    add_strings(&e, path, &path->accesses[instruction->first_access],
+                instruction->facts.access_count);
+    run_lookups(&e, LOOK_UP);
 }
 
-void cs_expand_record(struct hierarchy *model, const struct cs_path *path, const uint64_t *record) {
-    struct expansion e = {.model = model, .record = record};
+static void add_fetch(const struct expansion *e, uint64_t line, unsigned line_shift) {
+    e->model->passes->fetch(e->gatherer, code_unit(line, line_shift), e->lookups->data_count,
+                            origin_of(e));
+}
+
+void cs_expand_record(struct gatherer *gatherer, const struct cs_path *path,
+                      const uint64_t *record) {
+    struct hierarchy *model = gatherer->model;
+    struct expansion e = {model, gatherer, gatherer->lookups, .record = record};
     unsigned line_shift = model->machine.line_shift;
     uint64_t latest_line = UINT64_MAX;
     for (unsigned index = 0, end = path->instruction_count; index < end; index++) {
@@ -155,6 +176,11 @@ void cs_expand_record(struct hierarchy *model, const struct cs_path *path, const
             continue;
         const struct cs_access *access = &path->accesses[instruction->first_access];
         e.joins = 0;
+        if (is_long_string(path, index, record)) {
+            run_lookups(&e, LOOK_UP);
+            cs_give_order(gatherer, (struct order){LONG_STRING, index, record, path});
+            continue;
+        }
         if (access->operand.shape == CS_STRING) {
             add_strings(&e, path, access, access_count);
             continue;

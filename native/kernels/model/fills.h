@@ -10,9 +10,9 @@ INLINE void resume_fills(struct batch *batch, struct verdicts *verdicts, struct 
         if (fill.end <= start) /* See cs_hierarchy_detail. */
             continue;
         verdicts->flags |= KEY_MARK;
-        mark_matches(batch->data, fill.end - start, fill.key, fill.mask, verdicts->outcomes,
+        mark_matches(batch->lookups.data, fill.end - start, fill.key, fill.mask, verdicts->outcomes,
                      1 + MERGED);
-        if (fill.end > start + batch->data_count)
+        if (fill.end > start + batch->lookups.data_count)
             open->items[kept++] = fill;
     }
     open->count = kept;
@@ -24,17 +24,17 @@ INLINE void mark_fills_with(struct batch *batch, struct setting setting, enum so
     struct open_fills *open = &batch->core->open_fills[sought];
     const struct misses *misses = &batch->data_misses[sought];
     resume_fills(batch, verdicts, open);
-    size_t window = setting.fill_window, count = batch->data_count;
+    size_t window = setting.fill_window, count = batch->lookups.data_count;
     uint64_t flags = 0;
     for (const struct miss *miss = misses->items, *end = miss + misses->count; miss < end; miss++) {
         if (setting.is_multicore && same_name(miss->name, miss->victim))
             continue;
         size_t lookup = miss->lookup;
-        uint64_t key = batch->data[lookup];
+        uint64_t key = batch->lookups.data[lookup];
         uint64_t mask = sought == LINES ? line_mask(setting.line_shift)
                                         : UINT64_MAX << shift_of_page(miss->name);
         flags |= key;
-        mark_matches(&batch->data[lookup + 1], window, key, mask, &verdicts->outcomes[lookup + 1],
+        mark_matches(&batch->lookups.data[lookup + 1], window, key, mask, &verdicts->outcomes[lookup + 1],
                      1 + MERGED);
         if (UNLIKELY(lookup + window >= count))
             open->items[open->count++] =
@@ -51,7 +51,7 @@ SEPARATE void mark_fills(struct hierarchy *model) {
 
 /* `table` is CACHE or TLB. */
 SEPARATE void count_merges(struct batch *batch, unsigned table, struct verdicts *verdicts) {
-    size_t count = batch->data_count;
+    size_t count = batch->lookups.data_count;
     if (!verdicts->flags)
         return;
     bool is_charged = false;
@@ -63,11 +63,11 @@ SEPARATE void count_merges(struct batch *batch, unsigned table, struct verdicts 
         for (uint64_t bits = equal_bytes(&verdicts->outcomes[first], 1 + MERGED); bits;
              bits &= bits - 1) {
             size_t lookup = first + __builtin_ctzll(bits);
-            uint64_t key = batch->data[lookup];
+            uint64_t key = batch->lookups.data[lookup];
             by_kind += 1ull << 16 * (key & KIND);
             flags |= key;
             if (is_charged)
-                charge(batch, batch->origins[lookup], table + (key & KIND) * OUTCOMES + MERGED, 1);
+                charge(batch, batch->lookups.origins[lookup], table + (key & KIND) * OUTCOMES + MERGED, 1);
         }
     verdicts->flags |= flags;
     for (unsigned kind = 0; kind <= KIND; kind++)

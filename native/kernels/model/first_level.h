@@ -4,10 +4,10 @@
 #include "pass.h"
 
 /* For a key whose page has no shortcut. Returns the page's slot, and lists it if it missed. */
-INLINE size_t look_up_page(struct core *core, struct front *front, struct setting setting,
-                           unsigned stride, uint64_t key, size_t lookup, struct misses *misses) {
+INLINE size_t look_up_page(struct front *front, struct setting setting, unsigned stride,
+                           uint64_t key, size_t lookup, struct misses *misses) {
     uint64_t address = key & ~KEY_MARK, page = key >> PAGE_SHIFT;
-    unsigned page_shift = page_shift_at(core, address), way;
+    unsigned page_shift = page_shift_at(&front->view, address), way;
     uint64_t name = name_page(address, page_shift);
     uint32_t *bucket = name_bucket(front, name);
     size_t slot = start_of(&front->tlb, setting, stride, name);
@@ -31,13 +31,11 @@ INLINE size_t look_up_page(struct core *core, struct front *front, struct settin
     return slot;
 }
 
-SEPARATE size_t look_up_page_apart(struct hierarchy *model, struct front *front, uint64_t key,
+SEPARATE size_t look_up_page_apart(const struct hierarchy *model, struct front *front, uint64_t key,
                                    size_t lookup, struct misses *misses) {
-    struct core *core = model->batch.core;
     if (model->has_default_geometry && front->tlb.stride == 64)
-        return look_up_page(core, front, setting_of(model, true), 64, key, lookup, misses);
-    return look_up_page(core, front, setting_of(model, false), front->tlb.stride, key, lookup,
-                        misses);
+        return look_up_page(front, geometry_of(model, true), 64, key, lookup, misses);
+    return look_up_page(front, geometry_of(model, false), front->tlb.stride, key, lookup, misses);
 }
 
 /* The slots of a unit's line and page, if `are_slots` says so. */
@@ -57,9 +55,10 @@ INLINE void stamp_hit(struct front *front, size_t slots, stamp now) {
 
 /* For a key with no shortcut, which it is then given. Writes to `miss` if its line missed, and
  * returns the next free one. */
-INLINE struct miss *search(struct hierarchy *model, struct core *core, struct front *front,
-                           struct setting setting, unsigned stride, uint64_t key, size_t lookup,
-                           stamp now, struct miss *miss, struct misses *page_misses) {
+INLINE struct miss *search(const struct hierarchy *model, struct front *front,
+                           struct setting setting, unsigned stride, uint64_t key, bool is_code,
+                           size_t lookup, stamp now, struct miss *miss,
+                           struct misses *page_misses) {
     size_t page = front->page_shortcuts[(key >> PAGE_SHIFT) & last_page_place(setting.capacity)] ^
                   key >> PAGE_SHIFT;
     if (UNLIKELY(page > last_page_place(setting.capacity)))
@@ -68,13 +67,13 @@ INLINE struct miss *search(struct hierarchy *model, struct core *core, struct fr
     front->spans[page] |= 1ull << (key >> 6) % 64;
 
     uint64_t unit = key >> (setting.line_shift - 1);
-    uint64_t name = name_line(core, key & line_mask(setting.line_shift), setting.line_shift);
+    uint64_t name = name_line(&front->view, key & line_mask(setting.line_shift), setting.line_shift);
     uint64_t entry = name | (unit & DIRTY);
     size_t slot = start_of(&front->cache, setting, stride, name);
     unsigned way;
     if (LIKELY(!find_way(&front->lines[slot], stride, name, &way))) {
         slot += oldest_way(&front->line_stamps[slot], stride);
-        *miss++ = (struct miss){name, front->lines[slot], lookup};
+        *miss++ = (struct miss){name, is_code ? slot : front->lines[slot], lookup};
     } else {
         slot += way;
         entry |= front->lines[slot];
@@ -95,14 +94,14 @@ INLINE struct miss *search(struct hierarchy *model, struct core *core, struct fr
 
 INLINE void load_and_store_with(struct hierarchy *model, struct setting setting, unsigned stride) {
     struct batch *batch = &model->batch;
-    struct core *core = batch->core;
-    struct front *front = core->data;
+    struct lookups *lookups = &batch->lookups;
+    struct front *front = batch->core->data;
     struct miss *miss = batch->data_misses[LINES].items;
-    make_time(front, batch->data_count);
-    batch->data[batch->data_count] = UINT64_MAX; /* It can have no shortcut. */
+    make_time(front, lookups->data_count);
+    lookups->data[lookups->data_count] = 0; /* It can have no shortcut. */
     /* Counting by the stamp saves a register and an addition. */
     size_t first = front->now;
-    const uint64_t *key_at = (const uint64_t *)((uintptr_t)batch->data - first * sizeof *key_at);
+    const uint64_t *key_at = (const uint64_t *)((uintptr_t)lookups->data - first * sizeof *key_at);
     size_t half_line = setting.line_shift - 1;
     OPAQUE(key_at);
     OPAQUE(half_line);
@@ -119,43 +118,15 @@ INLINE void load_and_store_with(struct hierarchy *model, struct setting setting,
         }
     no_shortcut:
         OPAQUE(now);
-        if (UNLIKELY(key_at[now] == UINT64_MAX))
+        if (UNLIKELY(!key_at[now]))
             break;
-        miss = search(model, core, front, setting, stride, key_at[now], now - first, now, miss,
+        miss = search(model, front, setting, stride, key_at[now], false, now - first, now, miss,
                       &batch->data_misses[PAGES]);
     }
     batch->data_misses[LINES].count = miss - batch->data_misses[LINES].items;
-    front->now += batch->data_count;
+    front->now += lookups->data_count;
 }
 
 SEPARATE void load_and_store(struct hierarchy *model) {
     WITH_STRIDE(model, model->batch.core->data->cache, load_and_store_with(model, setting, stride));
-}
-
-/* Code is looked up as it is gathered. `time` is the number of data lookups before it. */
-INLINE void fetch_with(struct hierarchy *model, struct setting setting, unsigned stride,
-                       uint64_t unit, stamp now, size_t time, origin place) {
-    struct batch *batch = &model->batch;
-    struct front *front = batch->core->code;
-    size_t slots = shortcut_of(front, setting.capacity, unit);
-    if (are_slots(slots, setting.capacity)) {
-        stamp_hit(front, slots, now);
-        return;
-    }
-    struct misses *lines = &batch->code_misses[LINES];
-    size_t lookup = batch->code_count++;
-    batch->code_times[lookup] = time;
-    if (setting.keeps_origins)
-        batch->origins[DATA_CAPACITY + lookup] = place;
-    struct miss *end =
-        search(model, batch->core, front, setting, stride, unit << (setting.line_shift - 1), lookup,
-               now, &lines->items[lines->count], &batch->code_misses[PAGES]);
-    lines->count = end - lines->items;
-}
-
-SEPARATE void fetch(struct hierarchy *model, uint64_t unit, size_t time, origin place) {
-    struct front *front = model->batch.core->code;
-    make_time(front, 1);
-    stamp now = front->now++;
-    WITH_STRIDE(model, front->cache, fetch_with(model, setting, stride, unit, now, time, place));
 }

@@ -29,6 +29,7 @@ static void mark_padding(const struct sets *sets, stamp *stamps) {
 
 static void begin(struct front *front) {
     front->now = FIRST_STAMP;
+    front->view = (struct view){.machine = front->view.machine};
     drop_pair(front->line_shortcuts);
     mark_padding(&front->cache, front->line_stamps);
     mark_padding(&front->tlb, front->page_stamps);
@@ -44,6 +45,7 @@ struct front *cs_front_new(const struct cs_machine *machine, struct cs_shape_of_
     front->tlb = cs_sets_of(tlb);
     front->tlb.entries = front->pages;
     front->capacity = capacity;
+    front->view.machine = machine;
     front->line_shift = machine->line_shift;
     begin(front);
     return front;

@@ -9,9 +9,8 @@
  *   cache: the unit is line * 2 + is_write; it promises the line, dirty if written, and its page
  *   TLB:   the unit is the 4 KiB page, even within a huge one; it promises the translation */
 #pragma once
-#include "sets.h"
+#include "view.h"
 
-enum { PAGE_SHIFT = 12, HUGE_PAGE_SHIFT = 21, ADDRESS_BITS = 48 };
 enum { NAME_BUCKET_BITS = 11, USUAL_CAPACITY = 2048 };
 enum { SHORTCUTS_PER_SLOT = 8 }; /* so that two busy lines seldom compete for a place */
 /* Zero is no real unit's shortcut either. This also fails unit 0, that of a plan with no lanes. */
@@ -33,6 +32,7 @@ struct front {
     unsigned capacity; /* a power of two: at least the cache's slots, and twice the TLB's */
     unsigned line_shift;
     unsigned now;                      /* the next stamp */
+    struct view view;
     uint32_t page_names[1 << NAME_BUCKET_BITS]; /* the TLB's entries by a hash: 0 spares a search */
 
     /* By the TLB's slot. */
@@ -98,7 +98,7 @@ INLINE void drop_page(struct front *front, size_t slot, size_t capacity, unsigne
     front->spans[slot] = 0;
 }
 
-/* A core's two fronts have the same. */
+/* Those for data and for code have the same. */
 unsigned cs_front_capacity(const struct cs_machine *machine);
 struct front *cs_front_new(const struct cs_machine *machine, struct cs_shape_of_sets cache,
                            struct cs_shape_of_sets tlb);

@@ -6,26 +6,39 @@
 #include "allocate.h"
 #include "model.h"
 
-/* A thread's place among those of its core. */
-struct placement {
-    struct cs_thread *thread;
-    unsigned core;
-    struct placement *next;
-};
+/* The other cores may be snooped in another thread, but never the batch's own. */
+static void take_gathered(struct hierarchy *model) {
+    struct batch *batch = &model->batch;
+    const struct lookups *lookups = &batch->lookups;
+    for (unsigned counter = 0; counter < GATHERED_COUNTERS; counter++)
+        batch->counters[counter] += lookups->counters[counter];
+    for (size_t i = 0; i < lookups->charges.count; i++)
+        if (batch->is_charged[lookups->charges.items[i].counter])
+            add_loose_charge(&batch->charges, lookups->charges.items[i]);
+    const struct misses *code = &lookups->code_misses[LINES];
+    for (const struct miss *miss = code->items; miss < code->items + code->count; miss++)
+        batch->core->l1i.entries[miss->victim] = miss->name;
+}
 
 void cs_run_batch(struct hierarchy *model, bool is_unfinished) {
     struct batch *batch = &model->batch;
+    bool is_fast_path =
+        model->has_default_geometry && !model->is_detailed && !batch->lookups.keeps_origins;
+    if (is_fast_path != model->is_fast_path) {
+        cs_backlog_clear(model);
+        model->is_fast_path = is_fast_path;
+    }
+    take_gathered(model);
     model->passes->look_up(model);
-    if (!model->is_fast_path)
+    if (!is_fast_path)
         cs_account(model, is_unfinished);
-    batch->core->time += batch->data_count;
-    batch->data_count = batch->code_count = batch->record_count = 0;
+    batch->core->time += batch->lookups.data_count;
     batch->data_misses[PAGES].count = 0;
-    batch->code_misses[LINES].count = batch->code_misses[PAGES].count = 0;
+    empty_lookups(&batch->lookups);
 }
 
 /* The lowest number that is free; failing that, threads are dealt out in order of creation. */
-static struct placement *place_thread(struct hierarchy *model, struct cs_thread *thread) {
+static void place_thread(struct hierarchy *model, struct modelled_thread *state) {
     unsigned number = 1;
     while (number <= MAX_CORES && model->cores[number])
         number++;
@@ -36,63 +49,64 @@ static struct placement *place_thread(struct hierarchy *model, struct cs_thread 
         model->core_count++;
         model->highest_core = number > model->highest_core ? number : model->highest_core;
     } else {
-        number = 1 + thread->index % MAX_CORES;
+        number = 1 + state->thread->index % MAX_CORES;
     }
-    struct placement *placement = cs_allocate(sizeof *placement);
-    *placement = (struct placement){thread, number, model->placements[number]};
-    return model->placements[number] = placement;
+    state->core = model->cores[number];
+    state->next_on_core = model->threads_on[number];
+    model->threads_on[number] = state;
 }
 
-static void remove_thread(struct hierarchy *model, struct placement *placement) {
-    unsigned number = placement->core;
-    struct placement **link = &model->placements[number];
-    while (*link != placement)
-        link = &(*link)->next;
-    *link = placement->next;
-    struct core *core = model->cores[number];
-    if (!model->placements[number]) {
+static void leave_core(struct hierarchy *model, struct modelled_thread *state) {
+    struct core *core = state->core;
+    unsigned number = core->number;
+    struct modelled_thread **link = &model->threads_on[number];
+    while (*link != state)
+        link = &(*link)->next_on_core;
+    *link = state->next_on_core;
+    if (!model->threads_on[number]) {
         cs_write_out(model, core);
+        model->batch.core = model->batch.core == core ? NULL : model->batch.core;
         if (model->spare_core)
             cs_core_free(core);
         else
             cs_core_empty(model->spare_core = core);
         model->cores[number] = NULL;
-        model->batch.core = model->batch.core == core ? NULL : model->batch.core;
         model->core_count--;
-    } else if (core->thread == placement->thread) {
-        core->thread = model->placements[number]->thread;
+    } else if (core->thread == state->thread) {
+        core->thread = model->threads_on[number]->thread;
     }
-    free(placement);
 }
 
-static bool must_keep_origins(const struct hierarchy *model) {
-    return model->analysis.charges || model->contacts || model->batch.is_timed;
+static void start_thread(struct hierarchy *model, struct cs_thread *thread) {
+    struct modelled_thread *state = cs_allocate(sizeof *state);
+    *state = (struct modelled_thread){thread, model->threads, .link = &model->threads};
+    if (state->next)
+        state->next->link = &state->next;
+    thread->state[model->analysis.analysis_index] = model->threads = state;
 }
 
-static void choose_path(struct hierarchy *model) {
-    model->batch.keeps_origins = must_keep_origins(model);
-    model->is_fast_path =
-        model->has_default_geometry && !model->is_detailed && !model->batch.keeps_origins;
+static void end_thread(struct hierarchy *model, struct modelled_thread *state,
+                       struct gatherer *gatherer) {
+    if (state->core)
+        leave_core(model, state);
+    if (state->code && gatherer->spare_code)
+        cs_front_free(state->code);
+    else if (state->code)
+        cs_front_empty(gatherer->spare_code = state->code);
+    if ((*state->link = state->next))
+        state->next->link = state->link;
+    free(state);
 }
 
-void cs_set_timed(struct hierarchy *model, bool is_timed) {
-    if (is_timed == model->batch.is_timed)
-        return;
-    cs_run_batch(model, false);
-    cs_backlog_clear(model);
-    model->batch.is_timed = is_timed;
-    choose_path(model);
-}
-
-static void begin_batch(struct hierarchy *model, struct cs_thread *thread) {
-    void **state = &thread->state[model->analysis.analysis_index];
+static void begin_turn(struct hierarchy *model, struct cs_thread *thread) {
+    struct modelled_thread *state = state_of(model, thread);
     uint64_t *counters = thread->counters + model->analysis.first_counter;
-    if (model->backlog.owed_to == counters && !must_keep_origins(model) &&
-        !cs_directory_is_crowded(&model->directory))
-        return; /* It stays on the fast path. */
+    if (model->backlog.owed_to == counters && !cs_directory_is_crowded(&model->directory))
+        return; /* The same thread goes on. */
     cs_backlog_clear(model);
-    struct placement *placement = *state ? *state : (*state = place_thread(model, thread));
-    struct core *core = model->cores[placement->core];
+    if (!state->core)
+        place_thread(model, state);
+    struct core *core = state->core;
     if (core != model->batch.core) {
         core->turn_began = core->time;
         model->analysis.contention = model->bounces;
@@ -102,21 +116,6 @@ static void begin_batch(struct hierarchy *model, struct cs_thread *thread) {
     model->batch.core = core;
     model->batch.counters = counters;
     cs_directory_update(model);
-    choose_path(model);
-}
-
-static void take_slice(struct hierarchy *model, struct plans *plans, const struct cs_slice *slice) {
-    struct cs_outcomes *outcomes = model->analysis.outcomes;
-    for (struct cs_slice part = *slice; part.begin < slice->end;) {
-        struct cs_stretch stretch = cs_stretch_in(outcomes, CS_CACHE_READER, slice, part.begin);
-        bool begins_timing = stretch.is_timed && !model->batch.is_timed;
-        cs_set_timed(model, stretch.is_timed);
-        if (begins_timing)
-            cs_charges_add(outcomes_of(model), (struct cs_charge){part.begin, 0, CS_NO_OUTCOME, 0});
-        part.end = cs_stretch_end(stretch, slice, part.begin);
-        part.begin = model->passes->gather(model, plans, &part);
-    }
-    cs_pass_slice(outcomes, CS_CACHE_READER, slice);
 }
 
 static void choose_charges(struct batch *batch, const struct cs_charges *charges) {
@@ -128,39 +127,70 @@ static void choose_charges(struct batch *batch, const struct cs_charges *charges
 
 static void consume(struct cs_analysis *analysis, const struct cs_slice *slices, size_t count) {
     struct hierarchy *model = (struct hierarchy *)analysis;
+    uint64_t *orders[CS_MAX_FIRST_STAGES];
+    for (unsigned stage = 0; stage < model->stage_count; stage++)
+        orders[stage] = model->gatherers[stage]->by_round[model->rounds_done % CS_MAX_ROUNDS].words;
+    model->rounds_done++;
     choose_charges(&model->batch, analysis->charges);
-    for (size_t i = 0; i < count; i++) {
-        struct cs_thread *thread = slices[i].thread;
-        void **plans = &thread->code->state[analysis->analysis_index];
-        if (!*plans)
-            *plans = cs_reserve(sizeof(struct plans));
-        if (i == 0 || slices[i - 1].thread != thread)
-            begin_batch(model, thread);
-        take_slice(model, *plans, &slices[i]);
-        if (i + 1 == count || slices[i + 1].thread != thread)
-            cs_run_batch(model, false);
+    for (const struct cs_slice *slice = slices, *end = slices + count; slice < end;) {
+        struct gatherer *gatherer = gatherer_of(model, slice->thread);
+        begin_turn(model, slice->thread);
+        if (model->stage_count) {
+            orders[gatherer->number] = cs_take_orders(model, orders[gatherer->number]);
+            slice = cs_end_of_turn(slice, end);
+        } else {
+            slice = cs_gather_turn(gatherer, slice, end);
+        }
     }
     if (analysis->outcomes)
         cs_outcomes_send(analysis->outcomes, CS_CACHE_READER, &analysis->outcomes->of_caches);
 }
 
+static void split(struct cs_analysis *analysis, struct cs_analysis **stages, unsigned count) {
+    struct hierarchy *model = (struct hierarchy *)analysis;
+    model->stage_count = count;
+    model->rounds_done = 0;
+    for (unsigned number = 0; number < count || !number; number++) {
+        struct gatherer **made = &model->gatherers[number];
+        struct gatherer *gatherer = *made = *made ? *made : cs_reserve(sizeof *gatherer);
+        gatherer->stage.consume = cs_gather_round;
+        gatherer->model = model;
+        gatherer->number = number;
+        gatherer->lookups = count ? &gatherer->own_lookups : &model->batch.lookups;
+        gatherer->rounds_done = 0;
+        if (count)
+            stages[number] = &gatherer->stage;
+    }
+}
+
+static void forget(struct hierarchy *model, const struct cs_space *space, uint64_t start,
+                   uint64_t end) {
+    cs_touches_forget(&model->touches, space->id, start, end);
+    for (unsigned number = 1; number <= model->highest_core; number++)
+        if (model->cores[number] && model->cores[number]->data->view.space == space)
+            cs_core_forget(model->cores[number], start, end);
+    for (const struct modelled_thread *each = model->threads; each; each = each->next)
+        if (each->code && each->code->view.space == space) {
+            cs_view_refresh(&each->code->view);
+            cs_front_forget(each->code, start, end);
+        }
+}
+
 static void notify(struct cs_analysis *analysis, const struct cs_notice *notice) {
     struct hierarchy *model = (struct hierarchy *)analysis;
-    unsigned index = analysis->analysis_index;
+    struct cs_thread *thread = notice->thread;
     cs_backlog_clear(model);
-    if (notice->kind == CS_THREAD_ENDING && notice->thread->state[index]) {
-        remove_thread(model, notice->thread->state[index]);
-        notice->thread->state[index] = NULL;
-    } else if (notice->kind == CS_CODE_ENDING && notice->code->state[index]) {
-        cs_plans_free(notice->code->state[index]);
-        notice->code->state[index] = NULL;
-    } else if (notice->kind == CS_SPACE_ENDING) {
+    switch (notice->kind) {
+    case CS_THREAD_STARTED: start_thread(model, thread); break;
+    case CS_THREAD_ENDING:
+        end_thread(model, state_of(model, thread), gatherer_of(model, thread));
+        break;
+    case CS_CODE_ENDING: cs_free_plans_of(model, notice->code); break;
+    case CS_SPACE_ENDING:
         cs_touches_forget(&model->touches, notice->space->id, 0, UINT64_MAX);
-    } else if (notice->kind == CS_SPACE_CHANGED) {
-        cs_touches_forget(&model->touches, notice->space->id, notice->start, notice->end);
-        for (unsigned number = 1; number <= MAX_CORES; number++)
-            if (model->cores[number] && model->cores[number]->space == notice->space)
-                cs_core_forget(model->cores[number], notice->start, notice->end);
+        break;
+    case CS_SPACE_CHANGED: forget(model, notice->space, notice->start, notice->end); break;
+    default: break;
     }
 }
 
@@ -198,6 +228,7 @@ struct cs_analysis *cs_hierarchy_new(const struct cs_machine *machine) {
     model->analysis = (struct cs_analysis){
         .consume = consume, .notify = notify, .tally = tally, .lane = 0, .counter_count = COUNTERS};
     model->analysis.help = cs_backlog_help;
+    model->analysis.split = split;
     model->analysis.finds_contention = true;
     pthread_mutex_init(&model->backlog.lock, NULL);
     model->is_detailed = true;
@@ -205,6 +236,9 @@ struct cs_analysis *cs_hierarchy_new(const struct cs_machine *machine) {
     cs_name_outcomes(model->outcome_of);
     model->passes = choose_passes(machine->widest_vectors);
     model->has_default_geometry = has_default_geometry(machine);
+    model->capacity = cs_front_capacity(machine);
+    model->batch.lookups.data = model->batch.keys;
+    split(&model->analysis, NULL, 0);
     model->ll = cs_sets_of(machine->ll);
     model->ll.entries = cs_reserve(ll_bytes(model));
     madvise(model->ll.entries, ll_bytes(model), MADV_HUGEPAGE); /* it is read at random */
@@ -249,18 +283,23 @@ void cs_hierarchy_reset(struct cs_analysis *analysis) {
     for (unsigned number = 1; number <= MAX_CORES; number++)
         if (model->cores[number])
             cs_core_empty(model->cores[number]);
+    for (const struct modelled_thread *each = model->threads; each; each = each->next)
+        if (each->code && each->code->view.space)
+            cs_front_empty(each->code);
 }
 
 void cs_hierarchy_free(struct cs_analysis *analysis) {
     struct hierarchy *model = (struct hierarchy *)analysis;
-    for (unsigned number = 1; number <= MAX_CORES; number++)
-        while (model->placements[number])
-            remove_thread(model, model->placements[number]);
+    while (model->threads)
+        end_thread(model, model->threads, model->gatherers[0]);
+    for (unsigned number = 0; number < CS_MAX_FIRST_STAGES && model->gatherers[number]; number++)
+        cs_gatherer_free(model->gatherers[number]);
     if (model->spare_core)
         cs_core_free(model->spare_core);
     cs_directory_drop(&model->directory);
     cs_unreserve(model->ll.entries, ll_bytes(model));
     cs_touches_free(&model->touches);
+    free(model->batch.lookups.charges.items);
     free(model->batch.charges.items);
     free(model->batch.outcomes.items);
     free(model->batch.transfers);

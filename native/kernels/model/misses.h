@@ -9,7 +9,7 @@ struct code_queue {
 };
 
 INLINE void look_at_next(const struct batch *batch, struct code_queue *queue) {
-    queue->time = queue->next < queue->end ? batch->code_times[queue->next->lookup] : SIZE_MAX;
+    queue->time = queue->next < queue->end ? batch->lookups.code_times[queue->next->lookup] : SIZE_MAX;
 }
 
 /* Lists those that come before data lookup `time`. */
@@ -28,7 +28,7 @@ INLINE void list_misses(struct hierarchy *model, struct setting setting, enum so
                         struct requests *list) {
     struct batch *batch = &model->batch;
     struct core *core = batch->core;
-    const struct misses *data = &batch->data_misses[sought], *fetches = &batch->code_misses[sought];
+    const struct misses *data = &batch->data_misses[sought], *fetches = &batch->lookups.code_misses[sought];
     struct code_queue code = {fetches->items, fetches->items + fetches->count, 0};
     look_at_next(batch, &code);
     uint64_t *request = list->words + list->count, write_backs = 0;
@@ -36,7 +36,7 @@ INLINE void list_misses(struct hierarchy *model, struct setting setting, enum so
         size_t lookup = miss->lookup;
         request = list_code(batch, setting, &code, lookup, request);
         uint64_t name = miss->name, victim = miss->victim;
-        enum kind kind = batch->data[lookup] & KIND;
+        enum kind kind = batch->lookups.data[lookup] & KIND;
         reason why = setting.is_fast_path ? kind : reason_of(kind, lookup, lookup);
         if (setting.is_multicore && same_name(name, victim)) {
             request = put_request(request, setting, name, with_kind(why, UPGRADE));
@@ -54,7 +54,7 @@ INLINE void list_misses(struct hierarchy *model, struct setting setting, enum so
         if (LIKELY(kind != HINT))
             request = prefetch_after(core, setting, name, why, request);
     }
-    list->count = list_code(batch, setting, &code, batch->data_count, request) - list->words;
+    list->count = list_code(batch, setting, &code, batch->lookups.data_count, request) - list->words;
     batch->counters[WRITE_BACKS] += write_backs;
 }
 

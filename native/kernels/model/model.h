@@ -1,7 +1,7 @@
 /* The state of a hierarchy, and the calls between its parts. */
 #pragma once
 #include "backlog.h"
-#include "plan.h"
+#include "gatherer.h"
 #include "timing/outcomes.h"
 #include "touches.h"
 
@@ -21,14 +21,24 @@ struct directory {
 
 enum { USUAL_LINE_SHIFT = 6, NOTED_LL_USES = 4096 };
 
-struct hierarchy;
+/* The state of a cs_thread. */
+struct modelled_thread {
+    struct cs_thread *thread;
+    struct modelled_thread *next, **link; /* among all */
+    struct modelled_thread *next_on_core;
+    struct core *core; /* NULL until it runs */
+
+    /* The first stage's. */
+    struct front *code; /* likewise */
+    bool is_timed;
+};
 
 /* One build of the passes. */
 struct passes {
     /* Appends the lookups of the records that begin in a slice to the batch, running it whenever
      * it is full. Returns the record after them. */
-    const uint64_t *(*gather)(struct hierarchy *, struct plans *, const struct cs_slice *);
-    void (*fetch)(struct hierarchy *, uint64_t unit, size_t time, origin place);
+    const uint64_t *(*gather)(struct gatherer *, const struct cs_slice *);
+    void (*fetch)(struct gatherer *, uint64_t unit, size_t time, origin place);
     void (*look_up)(struct hierarchy *);
     void (*serve)(struct hierarchy *, const struct request_batch *);
 };
@@ -38,19 +48,27 @@ struct hierarchy {
     struct cs_analysis analysis;
     struct cs_machine machine;
     const struct passes *passes;
-    bool has_default_geometry, is_fast_path; /* see struct setting */
+    bool has_default_geometry; /* see struct setting */
+    unsigned capacity;         /* of each front */
+    struct cs_contacts *contacts;
+    struct gatherer *gatherers[CS_MAX_FIRST_STAGES];
+    unsigned stage_count; /* of those, in lanes of their own; with none, the first runs in this */
+
+    _Alignas(64) bool is_fast_path;
     bool is_detailed;
+    uint64_t rounds_done; /* since the stages were given lanes */
+    struct modelled_thread *threads;
     struct sets ll;
     struct core *cores[MAX_CORES + 1]; /* by number */
-    struct placement *placements[MAX_CORES + 1]; /* the threads of each */
+    struct modelled_thread *threads_on[MAX_CORES + 1];
     unsigned core_count, highest_core; /* the second is a number that any has had */
     struct core *spare_core; /* Emptying one costs less than the page faults of a new one. */
     struct directory directory;
     uint64_t bounces; /* The analysis has them as its contention, from the end of each turn. */
-    struct cs_contacts *contacts;
     uint64_t *moved_lines; /* with `contacts`: a bit by a hash of each line that was transferred */
     struct touches touches;
     uint8_t outcome_of[COUNTERS]; /* what each counter tells the timing model */
+    uint64_t before_bulk[COUNTERS];
     struct batch batch;
     struct backlog backlog;
     /* The names that the last level was asked for, so that it is soon emptied after a short run. */
@@ -63,25 +81,41 @@ enum { MOVED_LINE_BITS = 22 };
 /* hierarchy.c. `is_unfinished`: the next batch may go on with the last lookup's instruction. */
 void cs_run_batch(struct hierarchy *model, bool is_unfinished);
 
-/* Runs the batch first, if that is a change. */
-void cs_set_timed(struct hierarchy *model, bool is_timed);
+INLINE struct modelled_thread *state_of(const struct hierarchy *model,
+                                        const struct cs_thread *thread) {
+    return thread->state[model->analysis.analysis_index];
+}
+
+INLINE struct gatherer *gatherer_of(const struct hierarchy *model, const struct cs_thread *thread) {
+    return model->gatherers[model->stage_count > 1 ? thread->index % model->stage_count : 0];
+}
 
 /* outcomes.c */
 void cs_name_outcomes(uint8_t by_counter[COUNTERS]);
 void cs_note_fresh_page(struct hierarchy *model, uint32_t first_line, bool is_huge);
 void cs_adjust_for_fresh_pages(struct hierarchy *model, struct cs_charge *outcomes, size_t count);
-/* Returns the index of a string instruction of CS_LONG_STRING_BYTES or more, or -1. */
-int cs_find_long_string(const struct cs_path *path, const uint64_t *record);
-void cs_expand_long_string(struct hierarchy *model, const struct cs_path *path,
-                           const uint64_t *record, unsigned instruction);
+/* The lines of a long string instruction could be too many to list. So for its record, the change
+ * in the counters between these two gives the outcomes in bulk. */
+void cs_begin_bulk(struct hierarchy *model);
+void cs_end_bulk(struct hierarchy *model, const uint64_t *record, unsigned instruction);
 
 INLINE struct cs_charges *outcomes_of(const struct hierarchy *model) {
     return &model->analysis.outcomes->of_caches.filling;
 }
 
-/* expand.c: both append to the batch. The first may run it too. */
-void cs_expand_record(struct hierarchy *model, const struct cs_path *path, const uint64_t *record);
-void cs_expand_lanes(struct hierarchy *model, const struct plan *plan, const uint64_t *slots);
+/* expand.c: each appends lookups. All but the first may have them run too. */
+void cs_expand_lanes(struct gatherer *gatherer, const struct plan *plan, const uint64_t *slots);
+void cs_expand_record(struct gatherer *gatherer, const struct cs_path *path,
+                      const uint64_t *record);
+void cs_expand_long_string(struct hierarchy *model, const struct cs_path *path, unsigned index,
+                           const uint64_t *record);
+
+INLINE bool is_long_string(const struct cs_path *path, unsigned index, const uint64_t *record) {
+    const struct cs_instruction *instruction = &path->instructions[index];
+    const struct cs_operand *first = &path->accesses[instruction->first_access].operand;
+    return instruction->facts.access_count && first->shape == CS_STRING &&
+           cs_active_elements(path, index, record) * first->size >= CS_LONG_STRING_BYTES;
+}
 
 /* backlog.c. It must be cleared before anything else uses the levels behind the first, and before
  * the batch's core or the setting changes. */

@@ -65,31 +65,17 @@ void cs_adjust_for_fresh_pages(struct hierarchy *model, struct cs_charge *outcom
     }
 }
 
-int cs_find_long_string(const struct cs_path *path, const uint64_t *record) {
-    for (const struct cs_access *access = path->accesses;
-         access < path->accesses + path->access_count; access++)
-        if (access->operand.shape == CS_STRING &&
-            cs_active_elements(path, access->instruction, record) * access->operand.size >=
-                CS_LONG_STRING_BYTES)
-            return access->instruction;
-    return -1;
+void cs_begin_bulk(struct hierarchy *model) {
+    cs_backlog_clear(model);
+    memcpy(model->before_bulk, model->batch.counters, sizeof model->before_bulk);
 }
 
-/* Its lines could be too many to list, so the counters give their outcomes in bulk. */
-void cs_expand_long_string(struct hierarchy *model, const struct cs_path *path,
-                           const uint64_t *record, unsigned instruction) {
-    struct batch *batch = &model->batch;
-    bool was_timed = batch->is_timed;
-    cs_set_timed(model, false);
-    cs_run_batch(model, false);
-    cs_backlog_clear(model);
-    uint64_t before[COUNTERS], totals[CS_OUTCOMES] = {0};
-    memcpy(before, batch->counters, sizeof before);
-    cs_expand_record(model, path, record);
-    cs_run_batch(model, false);
+void cs_end_bulk(struct hierarchy *model, const uint64_t *record, unsigned instruction) {
+    uint64_t totals[CS_OUTCOMES] = {0};
     cs_backlog_clear(model);
     for (unsigned counter = 0; counter < COUNTERS; counter++)
-        totals[model->outcome_of[counter]] += batch->counters[counter] - before[counter];
+        totals[model->outcome_of[counter]] +=
+            model->batch.counters[counter] - model->before_bulk[counter];
     totals[CS_NO_OUTCOME] = 1;
     for (unsigned outcome = 0; outcome < CS_OUTCOMES; outcome++)
         if (totals[outcome]) {
@@ -97,5 +83,4 @@ void cs_expand_long_string(struct hierarchy *model, const struct cs_path *path,
             cs_charges_add(outcomes_of(model),
                            (struct cs_charge){record, amount, CS_IN_BULK + outcome, instruction});
         }
-    cs_set_timed(model, was_timed);
 }

@@ -40,9 +40,9 @@ INLINE void count_for(struct hierarchy *model, struct setting setting, uint64_t 
         return;
     }
     count_event(batch, counter, lookup_in(why));
-    if (batch->is_timed && model->outcome_of[counter])
+    if (batch->lookups.is_timed && model->outcome_of[counter])
         add_loose_charge(&batch->outcomes,
-                         (struct loose_charge){batch->origins[lookup_in(why)],
+                         (struct loose_charge){batch->lookups.origins[lookup_in(why)],
                                                model->outcome_of[counter], entry >> NAME_SHIFT});
 }
 
@@ -59,16 +59,16 @@ INLINE void count_outcome(struct hierarchy *model, struct setting setting, enum 
          request += request_words(setting))
 
 INLINE void note_touch(struct hierarchy *model, struct setting setting, uint64_t name, reason why) {
-    const struct core *core = model->batch.core;
+    const struct view *view = &model->batch.core->data->view;
     uint64_t page = name >> NAME_SHIFT & ((1ull << ADDRESS_BITS) - 1);
     uint64_t address = page << shift_of_page(name);
-    if (LIKELY(!cs_touch(&model->touches, core->space->id, address)))
+    if (LIKELY(!cs_touch(&model->touches, view->space->id, address)))
         return;
     bool is_huge = shift_of_page(name) == HUGE_PAGE_SHIFT;
     bool writes = kind_in(why) == WRITE || kind_in(why) == MODIFY;
-    uint64_t line = core->space_origin + (address << (NAME_SHIFT - setting.line_shift));
+    uint64_t line = view->origin + (address << (NAME_SHIFT - setting.line_shift));
     count_for(model, setting, line, why, (writes ? FIRST_WRITES : FIRST_READS) + is_huge);
-    if (writes && (setting.is_fast_path || !model->batch.is_timed))
+    if (writes && (setting.is_fast_path || !model->batch.lookups.is_timed))
         cs_note_fresh_page(model, line >> NAME_SHIFT, is_huge);
 }
 

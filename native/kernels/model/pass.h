@@ -18,15 +18,21 @@ struct setting {
 #define FAST_SETTING(is_multicore)                                                                 \
     ((struct setting){true, true, USUAL_LINE_SHIFT, USUAL_CAPACITY, 0, is_multicore, false})
 
-INLINE struct setting setting_of(const struct hierarchy *model, bool has_default_geometry) {
+/* What never changes, and so may be read in any lane. */
+INLINE struct setting geometry_of(const struct hierarchy *model, bool has_default_geometry) {
     return (struct setting){
         .has_default_geometry = has_default_geometry,
         .line_shift = has_default_geometry ? USUAL_LINE_SHIFT : model->machine.line_shift,
-        .capacity = has_default_geometry ? USUAL_CAPACITY : model->batch.core->data->capacity,
-        .fill_window = model->is_detailed ? model->machine.fill_window : 0,
-        .is_multicore = model->directory.visitors,
-        .keeps_origins = model->batch.keeps_origins,
+        .capacity = has_default_geometry ? USUAL_CAPACITY : model->capacity,
     };
+}
+
+INLINE struct setting setting_of(const struct hierarchy *model, bool has_default_geometry) {
+    struct setting setting = geometry_of(model, has_default_geometry);
+    setting.fill_window = model->is_detailed ? model->machine.fill_window : 0;
+    setting.is_multicore = model->directory.visitors;
+    setting.keeps_origins = model->batch.lookups.keeps_origins;
+    return setting;
 }
 
 /* Makes `call`, with `setting` defined. */

@@ -21,16 +21,10 @@ void cs_plan_tally(const struct cs_machine *machine, const struct cs_path *path,
     counters[INSTRUCTIONS + 2] += directions & (CS_READ | CS_WRITE) ? times : 0;
 }
 
-static void *allocate(struct plans *plans, size_t bytes) {
-    CS_GROW(plans->allocations, plans->allocation_capacity, plans->allocation_count + 1);
-    char *memory = plans->allocations[plans->allocation_count++] = cs_allocate(bytes + 63);
-    return memory + -(uintptr_t)memory % 64;
-}
-
 void cs_plans_free(struct plans *plans) {
-    for (size_t i = 0; i < plans->allocation_count; i++)
-        free(plans->allocations[i]);
-    free(plans->allocations);
+    for (size_t i = 0; i < plans->irregular_count; i++)
+        free(plans->irregular[i]);
+    free(plans->irregular);
     cs_unreserve(plans, sizeof *plans);
 }
 
@@ -45,28 +39,47 @@ static bool fits_lanes(const struct cs_machine *machine, const struct cs_path *p
 }
 
 /* It starts with the latest line again, which changes nothing, until it has one of its own. */
-static struct plan *next_plan(struct plans *plans, struct plan *plan) {
-    struct plan *next = plan->next = allocate(plans, sizeof *plan);
-    for (unsigned lane = 0; lane < CODE_LANES; lane++)
-        next->code_units[lane] = plan->code_units[CODE_LANES - 1];
+static uint32_t add_plan(struct plans *plans, uint32_t index) {
+    uint32_t next = plans->details[index].next = CS_MAX_PATHS + plans->further_count++;
+    struct plan *before = &plans->items[index];
+    plans->items[next].code = code_unit_of(before, 0) + before->to_second_unit;
+    before->code |= GOES_ON;
     return next;
 }
 
-static struct plan *add_fetch(struct plans *plans, struct plan *plan, uint64_t line,
-                              unsigned instruction, const struct cs_machine *machine) {
+static uint32_t add_fetch(struct plans *plans, uint32_t index, uint64_t line, unsigned instruction,
+                          const struct cs_machine *machine) {
     uint64_t unit = code_unit(line, machine->line_shift);
-    bool shares_stamp = unit == plan->code_units[0] + 2 && machine->l1i.sets > 1 &&
+    bool shares_stamp = unit == code_unit_of(&plans->items[index], 1) && machine->l1i.sets > 1 &&
                         (line << machine->line_shift) % (1 << PAGE_SHIFT);
-    if (plan->code_count == CODE_LANES || (plan->code_count && !shares_stamp))
-        plan = next_plan(plans, plan);
-    plan->code_instructions[plan->code_count] = instruction;
-    plan->code_times[plan->code_count] = plan->data_count;
-    for (unsigned lane = plan->code_count++; lane < CODE_LANES; lane++)
-        plan->code_units[lane] = unit;
-    return plan;
+    if (plans->details[index].code_count > shares_stamp)
+        index = add_plan(plans, index);
+    struct plan *plan = &plans->items[index];
+    struct plan_details *details = &plans->details[index];
+    details->code_instructions[details->code_count] = instruction;
+    details->code_times[details->code_count] = plan->data_count;
+    if (details->code_count++)
+        plan->to_second_unit = 2;
+    else
+        plan->code = (plan->code & KEY_MARK) | unit;
+    return index;
 }
 
-static void fill_lanes(struct plans *plans, struct plan *plan, const struct cs_path *path,
+static uint32_t add_access(struct plans *plans, uint32_t index, const struct cs_access *access,
+                           bool is_first, unsigned line_shift) {
+    if (plans->items[index].data_count == DATA_LANES)
+        index = add_plan(plans, index);
+    struct plan *plan = &plans->items[index];
+    unsigned lane = plan->data_count++;
+    unsigned flags = key_flags(kind_of(access), line_shift) | (is_first ? 0 : SAME_INSTRUCTION);
+    plan->displacements[lane] = access->operand.displacement;
+    plan->inverted_flags[lane] = flags ^ ((1u << line_shift) - 1);
+    plan->reaches[lane] = access->operand.size - 1;
+    plans->details[index].data_instructions[lane] = access->instruction;
+    return index;
+}
+
+static void fill_lanes(struct plans *plans, uint32_t plan, const struct cs_path *path,
                        const struct cs_machine *machine) {
     unsigned line_shift = machine->line_shift;
     /* An unrolled loop's later turns are hits that change nothing, unless its lines share a set. */
@@ -81,15 +94,9 @@ static void fill_lanes(struct plans *plans, struct plan *plan, const struct cs_p
             latest_line = line;
             plan = add_fetch(plans, plan, line, index, machine);
         }
-        for (unsigned i = 0; i < instruction->facts.access_count; i++) {
-            const struct cs_access *access = &path->accesses[instruction->first_access + i];
-            plan = plan->data_count == DATA_LANES ? next_plan(plans, plan) : plan;
-            unsigned lane = plan->data_count++;
-            plan->displacements[lane] = access->operand.displacement;
-            plan->flags[lane] = key_flags(kind_of(access), line_shift) | (i ? SAME_INSTRUCTION : 0);
-            plan->reaches[lane] = access->operand.size - 1;
-            plan->data_instructions[lane] = index;
-        }
+        for (unsigned i = 0; i < instruction->facts.access_count; i++)
+            plan = add_access(plans, plan, &path->accesses[instruction->first_access + i], !i,
+                              line_shift);
     }
 }
 
@@ -97,20 +104,19 @@ void cs_plan_path(struct plans *plans, const struct cs_code *code, uint32_t id,
                   const struct cs_machine *machine, bool may_be_regular) {
     struct cs_path path;
     code->describe(code, id, &path);
-    struct plan *plan = &plans->by_path[id];
-    cs_populate_ahead(plans->by_path, id * sizeof *plan, &plans->populated);
+    cs_populate_ahead(plans->items, id * sizeof *plans->items, &plans->populated[0]);
+    cs_populate_ahead(plans->details, id * sizeof *plans->details, &plans->populated[1]);
     uint64_t counts[STATIC_COUNTERS] = {0};
     for (unsigned index = 0; index < path.instruction_count; index++)
         cs_plan_tally(machine, &path, index, 1, counts);
     for (unsigned counter = 0; counter < STATIC_COUNTERS; counter++)
-        plan->counts[counter] = counts[counter];
-    if (may_be_regular && path.instruction_count && fits_lanes(machine, &path)) {
-        fill_lanes(plans, plan, &path, machine);
-        plan->form = REGULAR;
-        plan->path_lookups = path.access_count;
-    } else {
-        plan->form = IRREGULAR;
-        plan->path = allocate(plans, sizeof path);
-        *plan->path = path;
+        plans->items[id].counts[counter] = counts[counter];
+    bool has_room = plans->further_count + 2 * CS_MAX_INSTRUCTIONS + CS_MAX_ACCESSES < CS_MAX_PATHS;
+    if (may_be_regular && has_room && path.instruction_count && fits_lanes(machine, &path)) {
+        fill_lanes(plans, id, &path, machine);
+        return;
     }
+    CS_GROW(plans->irregular, plans->irregular_capacity, plans->irregular_count + 1);
+    plans->details[id].path = plans->irregular[plans->irregular_count++] = cs_allocate(sizeof path);
+    *plans->details[id].path = path;
 }

@@ -1,44 +1,64 @@
 /* All that is static about a path, in the form that a batch takes. */
 #pragma once
-#include "batch.h"
+#include "lookups.h"
 
 enum { DATA_LANES = 8, CODE_LANES = 2 };
 
-typedef uint32_t static_counts __attribute__((vector_size(4 * STATIC_COUNTERS)));
-
-enum form {
-    UNPLANNED,
-    REGULAR,
-    IRREGULAR, /* lanes cannot say what it does; expand.c works that out from `path` */
-};
-
-/* Only a regular one has code units, and unit 0 has no shortcut. */
+/* What a typical record needs of it, in one line of the host's cache. A path has further plans if
+ * it has more lookups than one has lanes for. */
 struct plan {
     _Alignas(64) int32_t displacements[DATA_LANES];
-    uint8_t flags[DATA_LANES];   /* of the keys */
-    uint8_t reaches[DATA_LANES]; /* each access's size - 1 */
-    uint64_t code_units[CODE_LANES]; /* an unused lane repeats the first */
-
-    static_counts counts; /* of the whole path, in its first plan */
+    uint8_t inverted_flags[DATA_LANES]; /* of the keys, in all bits below the line's */
+    uint8_t reaches[DATA_LANES];        /* each access's size - 1 */
+    uint8_t counts[STATIC_COUNTERS];    /* of the whole path, in its first plan */
     union {
-        struct plan *next; /* if the path has more lookups than one plan has lanes for */
-        struct cs_path *path;
+        /* The unit of its first line, in the 48 bits that a shortcut compares. It is 0 for a path
+         * that is not planned yet, or irregular, and that unit has no shortcut. */
+        uint64_t code;
+        struct {
+            uint8_t unit_bytes[6];
+            uint8_t to_second_unit; /* 0 if it has one line */
+            uint8_t data_count;
+        };
     };
-    size_t path_lookups; /* of data, in the first of a path */
-    uint8_t data_count, code_count;
-    uint8_t form;                   /* enum form, in the first of a path */
-    uint8_t code_times[CODE_LANES]; /* the number of data lanes before each */
-    uint8_t code_instructions[CODE_LANES], data_instructions[DATA_LANES];
 };
-_Static_assert(sizeof(struct plan) == 128, "two lines of the host's cache");
+_Static_assert(sizeof(struct plan) == 64 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "");
 
-/* The plans of one cs_code. */
-struct plans {
-    struct plan by_path[CS_MAX_PATHS];
-    size_t populated; /* bytes of that */
-    void **allocations;
-    size_t allocation_count, allocation_capacity;
+/* In `code`, if another plan follows. It makes the unit that of a write, which has no shortcut in
+ * L1I, so a typical record needs no test for it. */
+#define GOES_ON 1ull
+
+struct plan_details {
+    _Alignas(32) uint8_t data_instructions[DATA_LANES];
+    uint8_t code_count, code_instructions[CODE_LANES];
+    uint8_t code_times[CODE_LANES]; /* the number of data lanes before each */
+    uint32_t next;                  /* an index into the plans */
+    struct cs_path *path; /* if it is irregular: lanes cannot say what it does, and expand.c must */
 };
+
+/* The plans of one cs_code: each path's first by its id, and from CS_MAX_PATHS on the others. */
+struct plans {
+    struct plan items[2 * CS_MAX_PATHS];
+    struct plan_details details[2 * CS_MAX_PATHS];
+    uint32_t further_count;
+    size_t populated[2]; /* bytes of the first plans, and of their details */
+    struct cs_path **irregular;
+    size_t irregular_count, irregular_capacity;
+};
+
+INLINE const struct plan_details *details_of(const struct plans *plans, const struct plan *plan) {
+    return &plans->details[plan - plans->items];
+}
+
+INLINE bool goes_on(const struct plan *plan) { return plan->code & GOES_ON; }
+
+INLINE const struct plan *next_plan(const struct plans *plans, const struct plan *plan) {
+    return &plans->items[details_of(plans, plan)->next];
+}
+
+INLINE uint64_t code_unit_of(const struct plan *plan, unsigned lane) {
+    return (plan->code & ~KEY_MARK & ~GOES_ON) + 2 * lane;
+}
 
 void cs_plans_free(struct plans *plans);
 void cs_plan_path(struct plans *plans, const struct cs_code *code, uint32_t id,
@@ -61,5 +81,6 @@ static inline bool is_ignored(const struct cs_machine *machine, const struct cs_
 }
 
 static inline uint64_t code_unit(uint64_t line, unsigned line_shift) {
-    return (KEY_MARK | (line << line_shift & line_mask(line_shift))) >> (line_shift - 1);
+    return (KEY_MARK | (line << line_shift & line_mask(line_shift))) >> (line_shift - 1) &
+           ~KEY_MARK;
 }

@@ -9,6 +9,11 @@
 
 #include "plan.h"
 
+typedef uint32_t static_counts __attribute__((vector_size(4 * STATIC_COUNTERS)));
+
+/* A key is its address with all these bits set, XOR its plan's inverted flags. */
+INLINE uint64_t key_bits(unsigned line_shift) { return ~line_mask(line_shift); }
+
 #if VECTOR_BITS
 #include "simd_x86.h"
 #else
@@ -72,10 +77,15 @@ INLINE uint64_t equal_bytes(const uint8_t *bytes, uint8_t value) {
 }
 #endif
 
-/* Writes the origins of a plan's data lanes, and perhaps rubbish in the unused ones. */
-INLINE void make_origins(const struct plan *plan, origin record, origin *origins) {
-    for (unsigned lane = 0; lane < plan->data_count; lane++)
-        origins[lane] = record + plan->data_instructions[lane];
+/* Writes the origins of a plan's data lanes, and rubbish in the unused ones. */
+INLINE void make_origins(const struct plan_details *details, origin record, origin *origins) {
+    for (unsigned lane = 0; lane < DATA_LANES; lane++)
+        origins[lane] = record + details->data_instructions[lane];
+}
+
+INLINE void add_counts(static_counts *sums, const uint8_t counts[STATIC_COUNTERS]) {
+    typedef uint8_t bytes __attribute__((vector_size(STATIC_COUNTERS), may_alias));
+    *sums += __builtin_convertvector(*(const bytes *)counts, static_counts);
 }
 
 /* Writes the keys of a plan's data lanes, and perhaps rubbish in the unused ones. Returns whether
@@ -85,7 +95,7 @@ INLINE bool make_data_keys(const struct plan *plan, const uint64_t *slots, unsig
     uint64_t changed = 0;
     for (unsigned lane = 0; lane < plan->data_count; lane++) {
         uint64_t address = slots[lane] + plan->displacements[lane];
-        keys[lane] = KEY_MARK | (address & line_mask(line_shift)) | plan->flags[lane];
+        keys[lane] = (address | key_bits(line_shift)) ^ plan->inverted_flags[lane];
         changed |= address ^ (address + plan->reaches[lane]);
     }
     return changed >> line_shift;

@@ -42,15 +42,19 @@ INLINE void shift_in(uint64_t *set, unsigned count, unsigned way, uint64_t entry
 
 INLINE bool make_data_keys(const struct plan *plan, const uint64_t *slots, unsigned line_shift,
                            uint64_t *keys) {
-    __m256i lines = _mm256_set1_epi64x(line_mask(line_shift)), changed = {0};
-    for (unsigned i = 0; i < DATA_LANES; i += 4) {
-        __m256i addresses = load_four(slots + i) +
-                            _mm256_cvtepi32_epi64(_mm_load_si128((void *)&plan->displacements[i]));
-        __m256i flags = _mm256_cvtepu8_epi64(_mm_loadu_si32(&plan->flags[i]));
-        __m256i ends = addresses + _mm256_cvtepu8_epi64(_mm_loadu_si32(&plan->reaches[i]));
-        _mm256_storeu_si256((void *)(keys + i),
-                            (addresses & lines) | flags | _mm256_set1_epi64x(KEY_MARK));
-        changed |= addresses ^ ends;
+    enum { NONE = -256 }; /* in a shuffle: three bytes of zeros */
+    __m256i bytes = _mm256_broadcastsi128_si256(_mm_load_si128((void *)plan->inverted_flags));
+    __m256i addresses[2];
+    for (int half = 0; half < 2; half++) {
+        __m128i displacements = _mm_load_si128((void *)&plan->displacements[4 * half]);
+        addresses[half] = load_four(slots + 4 * half) + _mm256_cvtepi32_epi64(displacements);
+        __m256i flags = _mm256_shuffle_epi8(bytes, _mm256_setr_epi64x(0, 1, 2, 3) + NONE + 4 * half);
+        _mm256_storeu_si256((void *)(keys + 4 * half),
+                            (addresses[half] | _mm256_set1_epi64x(key_bits(line_shift))) ^ flags);
     }
-    return !_mm256_testz_si256(changed, lines);
+    /* The low halves of all eight fit one vector, in the order 0 1 4 5 2 3 6 7. */
+    __v8si firsts = (__v8si)_mm256_shuffle_ps((__m256)addresses[0], (__m256)addresses[1], 0x88);
+    __v8si order = (__v8si){0, 1, 4, 5, 2, 3, 6, 7} + DATA_LANES + NONE;
+    __v8si lasts = firsts + (__v8si)_mm256_shuffle_epi8(bytes, (__m256i)order);
+    return !_mm256_testz_si256((__m256i)(firsts ^ lasts), _mm256_set1_epi32(-(1 << line_shift)));
 }

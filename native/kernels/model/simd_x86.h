@@ -28,7 +28,8 @@ INLINE bool find_way(const uint64_t *set, unsigned stride, uint64_t name, unsign
 INLINE unsigned oldest_way(const stamp *stamps, unsigned stride) {
     if (stride == 8) {
         const __m128i *fours = (const __m128i *)stamps;
-        return (unsigned)_mm_cvtsi128_si32(_mm_minpos_epu16(_mm_packus_epi32(fours[0], fours[1]))) >> 16;
+        __m128i least = _mm_minpos_epu16(_mm_packus_epi32(fours[0], fours[1]));
+        return (unsigned)_mm_cvtsi128_si32(least) >> 16;
     }
     __m256i least = _mm256_set1_epi32(-1);
     __v8su ways = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -39,7 +40,11 @@ INLINE unsigned oldest_way(const stamp *stamps, unsigned stride) {
     return (uint8_t)_mm_cvtsi128_si32(_mm_min_epu32(two, _mm_srli_epi64(two, 32)));
 }
 
-INLINE void make_origins(const struct plan *plan, origin record, origin *origins) {
-    __m256i instructions = _mm256_cvtepu8_epi32(_mm_loadu_si64(plan->data_instructions));
+INLINE void make_origins(const struct plan_details *details, origin record, origin *origins) {
+    __m256i instructions = _mm256_cvtepu8_epi32(_mm_loadu_si64(details->data_instructions));
     _mm256_storeu_si256((void *)origins, _mm256_add_epi32(instructions, _mm256_set1_epi32(record)));
+}
+
+INLINE void add_counts(static_counts *sums, const uint8_t counts[STATIC_COUNTERS]) {
+    *sums += (static_counts)_mm256_cvtepu8_epi32(_mm_loadu_si64(counts));
 }

@@ -55,8 +55,39 @@ static void fuse_path_counter(struct lane *lane) {
             (--lane->analysis_count - later) * sizeof *analyses);
 }
 
+/* How many lanes to give to the first stage of each analysis that can be split. The first is worth
+ * two light lanes' sharing a thread. More take threads that nothing else has a use for. */
+static unsigned first_stages_for(const struct configuration *configuration) {
+    enum { FEWEST_WORKERS = 3, READER_AND_HELPER = 2 };
+    uint64_t used = 0;
+    int splitters = 0, workers = configuration->worker_limit;
+    for (unsigned index = 0; index < CS_MAX_ANALYSES; index++)
+        if (configuration->analyses[index]) {
+            used |= 1ull << configuration->analyses[index]->lane;
+            splitters += configuration->analyses[index]->split != NULL;
+        }
+    int spare = (workers < CS_MAX_ANALYSES ? workers : CS_MAX_ANALYSES) - cs_count_bits(used);
+    if (!splitters || workers < FEWEST_WORKERS || spare + 1 < splitters)
+        return 0;
+    int count = (spare - READER_AND_HELPER) / splitters;
+    return count < 1 ? 1 : count < CS_MAX_FIRST_STAGES ? count : CS_MAX_FIRST_STAGES;
+}
+
+static void add_first_stages(struct lanes *lanes, struct cs_analysis *analysis, unsigned count) {
+    struct cs_analysis *stages[CS_MAX_FIRST_STAGES];
+    analysis->split(analysis, stages, count);
+    for (unsigned i = 0; i < count; i++) {
+        struct lane *lane = &lanes->lanes[lanes->lane_count++];
+        lane->analyses[lane->analysis_count++] = stages[i];
+    }
+}
+
 struct lanes *lanes_start(const struct configuration *configuration) {
     struct lanes *lanes = cs_reserve(sizeof *lanes);
+    unsigned first_stages = first_stages_for(configuration);
+    for (unsigned index = 0; index < CS_MAX_ANALYSES; index++)
+        if (configuration->analyses[index] && configuration->analyses[index]->split)
+            add_first_stages(lanes, configuration->analyses[index], first_stages);
     for (unsigned number = 0; number <= CS_LAST_LANE; number++) {
         struct lane *lane = &lanes->lanes[lanes->lane_count];
         for (unsigned index = 0; index < CS_MAX_ANALYSES; index++) {
@@ -64,7 +95,8 @@ struct lanes *lanes_start(const struct configuration *configuration) {
             if (!analysis || analysis->lane != number)
                 continue;
             lane->analyses[lane->analysis_count++] = analysis;
-            lane->follows_earlier |= analysis->follows_earlier_lanes;
+            lane->follows_earlier |=
+                analysis->follows_earlier_lanes || (analysis->split && first_stages);
             if (!lanes->witness && analysis->finds_contention) {
                 lanes->witness = analysis;
                 lanes->contention[0] = lanes->contention[1] = analysis->contention;

@@ -3,7 +3,7 @@
 #include "reader.h"
 
 enum {
-    MAX_LANES = CS_MAX_ANALYSES,
+    MAX_LANES = 2 * CS_MAX_ANALYSES, /* with first stages */
     MAX_WORKERS = MAX_LANES + 2, /* the reader's thread, and one that only helps */
     ROUND_SLICES = 1024,
     ROUND_RELEASES = 256,
@@ -33,7 +33,7 @@ struct worker {
     CS_OWN_LINE struct cs_bell bell;
     struct lanes *lanes;
     pthread_t thread;
-    bool has_lane;
+    unsigned lane_count; /* of those that it is home to; with none it only helps */
 };
 
 struct lanes {

@@ -6,6 +6,8 @@
 #include "shared.h"
 #include "trace.h"
 
+_Static_assert(CS_PATH_LIMIT <= CS_MAX_PATHS, "the analyses have no room for every path");
+
 enum { COUNTERS_BYTES = 1 << 20 }; /* reserved for each thread */
 
 struct code {

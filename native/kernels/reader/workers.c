@@ -3,7 +3,7 @@
  * Each lane has a home thread, whose caches then keep its tables. With too few cores, the reader's
  * own thread is home to the first lane, and the last worker to all that are left over. How the work
  * divides differs from one program to the next, so a thread that has none takes a round of any lane
- * that has fallen behind. */
+ * that has fallen behind for sharing its home. */
 #include <sched.h>
 
 #include "lanes.h"
@@ -56,7 +56,8 @@ static bool run_own_lane(struct worker *self) {
 static bool run_other_lane(struct worker *self) {
     struct lanes *lanes = self->lanes;
     for (struct lane *lane = lanes->lanes; lane < lanes->lanes + lanes->lane_count; lane++)
-        if (rounds_ready(lanes, lane) >= FALLEN_BEHIND && try_round(self, lane))
+        if (lane->home->lane_count > 1 && rounds_ready(lanes, lane) >= FALLEN_BEHIND &&
+            try_round(self, lane))
             return true;
     return false;
 }
@@ -74,14 +75,14 @@ static void *work(void *argument) {
     struct worker *self = argument;
     struct lanes *lanes = self->lanes;
     while (!lanes->is_stopping) {
-        if (run_own_lane(self) || help_other_lane(self) || (self->has_lane && run_other_lane(self)))
+        if (run_own_lane(self) || help_other_lane(self) || run_other_lane(self))
             continue;
-        if (!self->has_lane && lanes_lag(lanes)) {
+        if (!self->lane_count && lanes_lag(lanes)) {
             sched_yield(); /* It has a core to itself, and nobody tells it of work to help with. */
             continue;
         }
         uint32_t rings = cs_bell_listen(&self->bell);
-        if (!lanes->is_stopping && !(self->has_lane ? run_own_lane(self) : lanes_lag(lanes)))
+        if (!lanes->is_stopping && !(self->lane_count ? run_own_lane(self) : lanes_lag(lanes)))
             cs_futex_wait(&self->bell.rings, rings, FOREVER);
     }
     return NULL;
@@ -99,13 +100,13 @@ void workers_start(struct lanes *lanes, unsigned limit) {
     lanes->worker_count = count;
     for (unsigned i = 0; i < lanes->lane_count; i++) {
         lanes->lanes[i].home = &lanes->workers[first + i < count ? first + i : count - 1];
-        lanes->lanes[i].home->has_lane = true;
+        lanes->lanes[i].home->lane_count++;
     }
     lanes->workers->lanes = lanes;
     for (struct worker *worker = lanes->workers + 1; worker < lanes->workers + count; worker++) {
         worker->lanes = lanes;
         worker->thread = cs_thread_start(work, worker);
-        pthread_setname_np(worker->thread, worker->has_lane ? "lane" : "lane helper");
+        pthread_setname_np(worker->thread, worker->lane_count ? "lane" : "lane helper");
     }
 }
 
@@ -121,7 +122,7 @@ void workers_begin_round(struct lanes *lanes) {
     struct worker *last = &lanes->workers[lanes->worker_count - 1];
     lanes->begun++;
     wake_homes(lanes, lanes->workers);
-    if (!last->has_lane)
+    if (!last->lane_count)
         cs_bell_ring(&last->bell);
     while (run_own_lane(lanes->workers)) {
     }
