@@ -11,19 +11,41 @@ import cpuscope
 pytestmark = needs_engine
 
 
-@pytest.mark.parametrize("tool", ["stat", "profile"])
-def test_counts_are_identical_with_any_number_of_workers(cli, tmp_path, tool):
-    (text := tmp_path / "numbers").write_text("".join(f"{n * n % 9973}\n" for n in range(15_000)))
-    command = "-q", "--reproducible", "-o", tmp_path / "r.json", shutil.which("gzip"), "-kf", text
-    found = []
+def with_each_number_of_workers(cli, tmp_path, tool, *command):
     for workers in "1248":
-        text.with_suffix(".gz").write_bytes(b"")
-        assert cli(tool, *command, env={**os.environ, "CPUSCOPE_WORKERS": workers}).returncode == 0
-        result = cpuscope.load(tmp_path / "r.json")
+        options = "-q", "--reproducible", "-o", tmp_path / "r.json"
+        env = {**os.environ, "CPUSCOPE_WORKERS": workers}
+        assert cli(tool, *options, *command, env=env).returncode == 0
+        yield cpuscope.load(tmp_path / "r.json")
+
+
+@pytest.fixture
+def gzip(tmp_path):
+    (text := tmp_path / "numbers").write_text("".join(f"{n * n % 9973}\n" for n in range(15_000)))
+    text.with_suffix(".gz").write_bytes(b"")
+    return shutil.which("gzip"), "-kf", text
+
+
+@pytest.mark.parametrize("tool", ["stat", "profile"])
+def test_counts_are_identical_with_any_number_of_workers(cli, tmp_path, gzip, tool):
+    found = []
+    for result in with_each_number_of_workers(cli, tmp_path, tool, *gzip):
         rows = {row.name: row.counts for row in getattr(result, "functions", ())}
         found.append(({name: count.value for name, count in result.counts.items()}, rows))
     assert found[0][0]["CYCLES.HART"] > 1_000_000
     assert found[1:] == found[:-1]
+
+
+def test_characteristics_are_identical_too(cli, tmp_path, gzip):
+    results = with_each_number_of_workers(cli, tmp_path, "characterize", "--interval=1M", *gzip)
+    found = [(result.counts, result.intervals, result.blocks) for result in results]
+    assert len(found[0][1]) > 5
+    assert found[1:] == found[:-1]
+
+
+def test_a_reproducible_program_is_not_told_the_number(cli):
+    done = cli("stat", "-q", "--reproducible", "env", env={**os.environ, "CPUSCOPE_WORKERS": "3"})
+    assert "PYTHONHASHSEED=0" in done.stdout and "CPUSCOPE_WORKERS" not in done.stdout
 
 
 def test_a_bad_number_of_workers_is_refused(cli):

@@ -3,7 +3,7 @@
 enum {
     WARM_UP_WORDS = 384,  /* enough to fill a reorder buffer, and to find the streams */
     WHOLE_SLOTS = 1024,   /* Groups double each time the age doubles from here, */
-    LATE_WHOLE_SLOTS = 4,  /* or from here, up to `first_group`. */
+    LATE_WHOLE_SLOTS = 2, /* or from here, up to `first_group`. */
     LARGE_GROUP = 128,     /* From this size on they double when the age grows fourfold. */
     LARGEST_GROUP = 1024,
     EARLY_THREADS = 8,

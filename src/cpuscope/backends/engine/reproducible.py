@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from cpuscope._abi import protocol
 from cpuscope._util.child import HeldChild
 from cpuscope._util.command import environment
+from cpuscope.backends.engine.reader import WORKERS_VARIABLE
 from cpuscope.errors import CpuscopeError
 
 _NO_ADDRESS_RANDOMIZATION = 0x0040000
@@ -28,7 +29,8 @@ def holding(command: Sequence[str]) -> Iterator[HeldChild]:
     """The command, with fixed addresses and an environment that does not follow the directory."""
     with _temporary_folder() as folder:
         variables = {"PYTHONHASHSEED": "0", **environment(), "TMPDIR": folder}
-        for name in "PWD", "OLDPWD", "_":  # A shell sets the last to cpuscope's path, or taskset's.
+        # A shell sets `_` to cpuscope's path, or taskset's.
+        for name in "PWD", "OLDPWD", "_", WORKERS_VARIABLE:
             variables.pop(name, None)
         with _without_address_randomization():
             child = HeldChild(command, variables)

@@ -82,7 +82,7 @@ class _Labelled(Analysis):
 
 
 def _assign_lanes(analyses: Sequence[Analysis]) -> None:
-    """Each set of caches has a lane, the light analyses share one, and each timing model follows."""
+    """Each set of caches has a lane, the light analyses share one, and timing models follow."""
     caches = [[analysis] for analysis in analyses if isinstance(analysis, Hierarchy)]
     timings = [[analysis] for analysis in analyses if isinstance(analysis, Timing)]
     light = [analysis for analysis in analyses if not isinstance(analysis, Hierarchy | Timing)]

@@ -1,5 +1,6 @@
 """Whether the engine can run on this machine, and its instruction set's modules."""
 
+import functools
 import importlib
 import importlib.util
 import os
@@ -18,6 +19,7 @@ def unavailable_reason() -> str | None:
     return None
 
 
+@functools.cache
 def port_module(name: str) -> ModuleType:
     """`translator`, with a `Translator`, or `tracee`."""
     return importlib.import_module(f"cpuscope.backends.engine.{os.uname().machine}.{name}")

@@ -10,6 +10,7 @@ from cpuscope._abi import characteristics as c
 from cpuscope._abi import protocol
 from cpuscope.backends.engine.analyses.base import Analysis
 from cpuscope.backends.engine.dataflow import Operation, RegisterNumbers
+from cpuscope.backends.engine.reader import worker_limit
 from cpuscope.errors import CpuscopeError
 from cpuscope.events.characteristics import counters
 from cpuscope.events.characteristics.groups import LEFTOVER
@@ -27,8 +28,9 @@ _PARTS = {
     "reuse": c.CS_REUSE,
     "blocks": c.CS_BLOCKS,
 }
-# Halves of about equal cost. All that needs the decoder is in one, so that it decodes once.
-_LANES = (("ilp", "reg", "mix", "stride", "blocks"), ("ppm", "footprint", "reuse"))
+# Shares of about equal cost. All that needs the decoder is in one, so that it decodes once.
+_HALVES = ("ilp", "reg", "mix", "stride", "blocks"), ("ppm", "footprint", "reuse")
+_THIRDS = ("ilp", "reg", "mix"), ("ppm", "stride", "blocks"), ("footprint", "reuse")
 
 _FACTS = _abi.packer(protocol.cs_facts, "length branch classes element")
 _DESCRIPTION = _abi.packer(
@@ -163,5 +165,6 @@ class Characteristics(Analysis):
 def lanes(settings: Settings, max_intervals: int = MAX_INTERVALS) -> list[Characteristics]:
     """The analyses that together measure what `settings` ask for."""
     wanted = {*settings.only, "blocks"} if settings.interval else set(settings.only)
-    halves = [half for names in _LANES if (half := wanted.intersection(names))]
-    return [Characteristics(settings, half, i, max_intervals) for i, half in enumerate(halves)]
+    split = _THIRDS if worker_limit() >= len(_THIRDS) else _HALVES
+    shares = [share for names in split if (share := wanted.intersection(names))]
+    return [Characteristics(settings, share, i, max_intervals) for i, share in enumerate(shares)]

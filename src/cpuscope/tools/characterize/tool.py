@@ -126,13 +126,13 @@ def _add_intervals(
     rows = sorted(
         zip(*(lane.intervals for lane in findings), strict=True), key=lambda r: r[0].thread
     )
-    for thread, own in itertools.groupby(rows, key=lambda halves: halves[0].thread):
+    for thread, own in itertools.groupby(rows, key=lambda parts: parts[0].thread):
         start = 0
-        for halves in own:
-            counts = _of_thread({name: n for half in halves for name, n in half.counts.items()})
+        for parts in own:
+            counts = _of_thread({name: n for part in parts for name, n in part.counts.items()})
             if not counts["steps"] and not settings.as_mica:
                 continue
-            vector = sorted(item for half in halves for item in half.blocks.items())
+            vector = sorted(item for part in parts for item in part.blocks.items())
             blocks = {numbers.setdefault(key, len(numbers)): count for key, count in vector}
             result.intervals.append(
                 Interval.of(counts, settings, thread=thread, start=start, blocks=blocks)
