@@ -51,6 +51,15 @@ struct cs_bell {
     _Atomic uint32_t rings, sleeping;
 };
 
+/* For the ringer, once it has published its news. The count changes after `sleeping` is cleared, or
+ * a listener that had yet to sleep could do so with nobody left to wake it. */
+static inline bool cs_bell_must_wake(struct cs_bell *bell) {
+    if (!atomic_exchange(&bell->sleeping, 0))
+        return false;
+    bell->rings++;
+    return true;
+}
+
 enum cs_wait { CS_ANSWERED, CS_AWAITING_ANSWER, CS_SLEEPING_FOR_ANSWER };
 
 /* Why a process goes on natively. detach_reasons.py has the messages. */

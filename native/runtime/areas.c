@@ -49,7 +49,7 @@ bool area_open(struct area *area, size_t size, size_t capacity, int protection) 
     capacity = ROUND_UP(capacity, runtime.page_size);
     uint64_t hint = ARCH_RUNTIME_AREA + atomic_fetch_add(&addresses_used,
                                                          ROUND_UP(capacity + 1, 2 << 20));
-    *area = (struct area){NULL, runtime.page_size, capacity, protection & PROT_WRITE};
+    *area = (struct area){NULL, runtime.page_size, capacity, 0, protection & PROT_WRITE};
     account(area, area->size);
     long page = REQUIRED(mmap, hint, area->size, protection,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -76,6 +76,20 @@ bool area_grow(struct area *area, size_t needed) {
     needed = ROUND_UP(needed, runtime.page_size);
     return resize(area, MIN(MAX(needed, 2 * area->size), area->capacity), 0) ||
            resize(area, needed, 0);
+}
+
+void populate(uint8_t *start, size_t size) {
+    enum { POPULATE_WRITE = 23 }; /* advice that older headers lack */
+    size_t into_page = (size_t)start % runtime.page_size;
+    SYSCALL(madvise, start - into_page, into_page + size, POPULATE_WRITE);
+}
+
+void area_populate(struct area *area, size_t used) {
+    enum { STEP = 32 << 10 };
+    if (used >= area->populated) {
+        area->populated = MIN(used + STEP, area->size);
+        populate(area->start + used, area->populated - used);
+    }
 }
 
 void area_close(struct area *area) {

@@ -210,6 +210,11 @@ struct block *block_install(struct cache *cache, uint64_t pc, uint32_t store_off
                             const struct region *region) {
     const struct cs_block *translation = store_block(store_offset);
     uint32_t index = cache->block_count;
+    area_populate(&cache->code_area, cache->free_code - cache->code);
+    area_populate(&cache->block_area, index * sizeof(struct block));
+    area_populate(&cache->path_area, cache->path_count * sizeof(struct path));
+    area_populate(&cache->table_area, (uint8_t *)&cache->table->paths[cache->path_count] -
+                                          cache->table_area.start);
     struct block *block = &cache->blocks[index];
     block->pc = pc;
     block->body = (uint8_t *)ROUND_UP((uint64_t)cache->free_code + ARCH_PROLOGUE_BYTES, 32);

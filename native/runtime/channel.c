@@ -35,7 +35,7 @@ bool channel_open(struct thread *thread, uint32_t segment) {
     thread->segment = segment;
     cs_set_add(runtime.control->channels, segment);
     thread->position = thread->lap = thread->chunk_end = thread->reusable_from = 0;
-    thread->last_wake_event = 0;
+    thread->last_wake_event = thread->ring_populated = 0;
     thread->spin = (struct spin){0};
     thread->blocked = false;
     count_runnable(1);
@@ -227,9 +227,15 @@ static void begin_chunk(struct thread *thread) {
         publish(thread, CS_EVENT_TRACE, ARGUMENTS(0), is_shared && !is_paced);
     if (is_paced)
         limit_lead(thread);
-    if (make_room(thread, bytes) && is_busy && runtime.control->spins)
-        arch_claim_lines(&thread->context, first_unpublished(thread),
-                         first_unpublished(thread) + bytes);
+    if (!make_room(thread, bytes) || !is_busy)
+        return;
+    uint8_t *start = first_unpublished(thread);
+    if (start + bytes > ring_of(thread) + thread->ring_populated) {
+        populate(start, bytes);
+        thread->ring_populated = start + bytes - ring_of(thread);
+    } else if (runtime.control->spins) {
+        arch_claim_lines(&thread->context, start, start + bytes);
+    }
 }
 
 /* Lets translated code run until its chunk is full. Whoever wants the thread stopped sets a flag

@@ -30,6 +30,7 @@ struct limit {
 struct area {
     uint8_t *start;
     size_t size, capacity;
+    size_t populated; /* see area_populate */
     bool is_data; /* RLIMIT_DATA counts it */
 };
 
@@ -94,6 +95,7 @@ struct thread {
     uint64_t chunk_end;     /* where translated code stops */
     uint64_t reusable_from; /* those before this are free, whatever the reader has said */
     uint64_t unannounced_bytes; /* published since the reader was last woken */
+    uint32_t ring_populated; /* bytes */
     uint64_t last_wake_event;   /* the number of events up to the last that woke or made a thread */
     uint64_t touched_page;      /* see fetch.c */
     struct spin spin;
@@ -157,6 +159,9 @@ void runtime_begin(struct group *first, struct cs_start *start);
 bool area_open(struct area *area, size_t size, size_t capacity, int protection);
 bool areas_open_aliased(struct area *writable, struct area *executable, size_t size);
 bool area_grow(struct area *area, size_t needed);
+/* These take page faults in bulk, which is cheaper: the second for an area that fills in order. */
+void populate(uint8_t *start, size_t size);
+void area_populate(struct area *area, size_t used);
 void area_close(struct area *area);
 bool make_writable(void *start, size_t size);
 void *reserve(size_t size, int protection); /* an area that stays as it is for good, or NULL */

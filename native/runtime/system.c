@@ -90,8 +90,7 @@ void futex_wait(_Atomic uint32_t *word, uint32_t expected, long nanoseconds) {
 void futex_wake_all(_Atomic uint32_t *word) { SYSCALL(futex, word, FUTEX_WAKE, INT_MAX); }
 
 void bell_ring(struct cs_bell *bell) {
-    atomic_fetch_add(&bell->rings, 1);
-    if (bell->sleeping && atomic_exchange(&bell->sleeping, 0))
+    if (cs_bell_must_wake(bell))
         futex_wake_all(&bell->rings);
 }
 

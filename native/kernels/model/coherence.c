@@ -9,6 +9,7 @@
 #include "model.h"
 
 enum { LEAST_DIRECTORY = 1 << 12, LARGEST_DIRECTORY = 1 << 21 };
+enum { WEAR_OF_SEARCH = 4 }; /* of a core in vain, where setting a bit wears the directory by 1 */
 enum { BOUNCE_LOOKUPS = 6144 }; /* more than a long turn has (reader/pace.c) */
 
 void cs_directory_drop(struct directory *directory) {
@@ -17,7 +18,7 @@ void cs_directory_drop(struct directory *directory) {
 }
 
 bool cs_directory_is_crowded(const struct directory *directory) {
-    return directory->additions > directory->size / 2;
+    return directory->wear > directory->size / 2;
 }
 
 /* The first bit of the line's field in its word. */
@@ -67,32 +68,42 @@ struct holder {
     uint64_t *entries[IN_LL]; /* by level; NULL where it lacks the line */
 };
 
+static struct holder find_entries(struct core *core, uint64_t name) {
+    return (struct holder){core,
+                           {cs_sets_find(&core->data->cache, name), cs_sets_find(&core->l1i, name),
+                            cs_sets_find(&core->l2, name)}};
+}
+
+static bool holds(const struct core *core, uint64_t name) {
+    return cs_sets_find(&core->l2, name) || cs_sets_find(&core->data->cache, name) ||
+           cs_sets_find(&core->l1i, name);
+}
+
+static void wear(struct directory *directory, size_t amount) {
+    atomic_store_explicit(&directory->wear, directory->wear + amount, memory_order_relaxed);
+}
+
 /* The other cores that hold a line, `most` at most. Also notes that the requester now does. */
 static unsigned find_holders(struct hierarchy *model, uint64_t name, unsigned most,
-                             struct holder *holders) {
+                             struct core **holders) {
     const struct core *requester = model->batch.core;
     struct directory *directory = &model->directory;
     uint64_t *visitors = visitors_of(directory, name), own = 1ull << requester->number % 64;
     unsigned field = field_of(directory, name), count = 0;
     uint64_t candidates = *visitors >> field & UINT64_MAX >> (64 - directory->field_bits);
-    atomic_store_explicit(&directory->additions, directory->additions + !(candidates & own),
-                          memory_order_relaxed);
+    wear(directory, !(candidates & own));
     *visitors |= own << field;
-    if (LIKELY(candidates == own || !candidates) && model->highest_core < 64)
-        return 0;
-    for (; candidates; candidates &= candidates - 1)
-        for (unsigned number = __builtin_ctzll(candidates); number <= MAX_CORES; number += 64) {
+    candidates &= model->highest_core < 64 ? ~own : UINT64_MAX;
+    for (; candidates && count < most; candidates &= candidates - 1)
+        for (unsigned number = __builtin_ctzll(candidates);
+             number <= model->highest_core && count < most; number += 64) {
             struct core *core = model->cores[number];
             if (!core || core == requester)
                 continue;
-            struct holder holder = {core,
-                                    {cs_sets_find(&core->data->cache, name),
-                                     cs_sets_find(&core->l1i, name),
-                                     cs_sets_find(&core->l2, name)}};
-            if (holder.entries[IN_L1D] || holder.entries[IN_L1I] || holder.entries[IN_L2])
-                holders[count++] = holder;
-            if (count == most)
-                return count;
+            if (holds(core, name))
+                holders[count++] = core;
+            else
+                wear(directory, WEAR_OF_SEARCH);
         }
     return count;
 }
@@ -165,7 +176,7 @@ static void check_for_bounce(struct hierarchy *model, uint64_t name) {
 unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *entry,
                   bool was_there) {
     bool writes = kind_in(why) == WRITE || kind_in(why) == MODIFY || kind_in(why) == UPGRADE;
-    struct holder holders[MAX_CORES];
+    struct core *holders[MAX_CORES];
     unsigned count = find_holders(model, name, writes ? MAX_CORES : 2, holders);
     if (count && kind_in(why) == UPGRADE)
         was_there = cs_sets_find(&model->ll, name);
@@ -181,7 +192,8 @@ unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *
         return 0;
 
     enum level modified = LEVELS;
-    for (const struct holder *holder = holders; holder < holders + count; holder++) {
+    for (unsigned i = 0; i < count; i++) {
+        const struct holder found = find_entries(holders[i], name), *holder = &found;
         modified = snoop_private_levels(model, lookup_in(why), holder);
         bool only_in_ll = modified == LEVELS && holder->core == writer;
         count_snoop(model, lookup_in(why), holder->core, IN_LL,
@@ -211,12 +223,18 @@ static void write_out_level(struct hierarchy *model, const struct sets *sets) {
     }
 }
 
+static void forget_writer(const struct sets *ll, size_t first_set, unsigned number) {
+    for (size_t set = first_set; set < ll->count; set += WRITTEN_SETS)
+        for (uint64_t *entry = ll->entries + set * ll->stride, *end = entry + ll->ways; entry < end;
+             entry++)
+            *entry &= (*entry & WRITER) >> WRITER_SHIFT == number ? ~(uint64_t)WRITER : UINT64_MAX;
+}
+
 /* No instruction causes this, so it counts as nothing and displaces nothing. */
 void cs_write_out(struct hierarchy *model, const struct core *core) {
     write_out_level(model, &core->data->cache);
     write_out_level(model, &core->l2);
-    uint64_t *entries = model->ll.entries, own = core->number << WRITER_SHIFT;
-    for (size_t slot = core->is_writer ? slot_count(&model->ll) : 0; slot--;)
-        if ((entries[slot] & WRITER) == own)
-            entries[slot] -= own;
+    for (size_t word = 0; word < WRITTEN_SETS / 64; word++)
+        for (uint64_t bits = core->written_sets[word]; bits; bits &= bits - 1)
+            forget_writer(&model->ll, 64 * word + __builtin_ctzll(bits), core->number);
 }

@@ -24,7 +24,7 @@ struct lead {
     uint32_t line; /* the last, counted from the end of the page that they come from */
 };
 
-enum { STREAM_BITS = 8, RECENT_BITS = 9 };
+enum { STREAM_BITS = 8, RECENT_BITS = 9, WRITTEN_SETS = 1 << 15 };
 
 /* By a hash of the name. Each is kept as that hash plus a time, so one subtraction checks both. */
 typedef uint64_t recent_names[1 << RECENT_BITS];
@@ -55,11 +55,12 @@ struct core {
     const struct cs_machine *machine;
     struct cs_thread *thread; /* the latest to run here, which receives its snoops */
     unsigned number;                    /* from 1 */
-    bool is_writer;                     /* named in some entry of the last level */
 
     uint64_t streams[1 << STREAM_BITS];
     struct lead leads[1 << STREAM_BITS];
     struct fresh_pages fresh;
+    /* By the last level's set, modulo their number: whether an entry may name it as its writer. */
+    uint64_t written_sets[WRITTEN_SETS / 64];
     recent_names pending[2]; /* its misses behind the first level, by enum sought */
     recent_names taken, retaken; /* from another core's L1D */
 };

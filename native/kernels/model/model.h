@@ -15,7 +15,7 @@ struct directory {
      * fields as the cores' numbers allow. NULL while a core is alone. */
     uint64_t *visitors;
     size_t size;
-    _Atomic size_t additions; /* Only whoever serves the backlog adds to it. */
+    _Atomic size_t wear; /* Only whoever serves the backlog adds to it. */
     unsigned field_bits; /* a power of two */
 };
 

@@ -169,8 +169,8 @@ INLINE void serve_in_last_level(struct hierarchy *model, struct setting setting,
             continue;
         }
         if (entry & DIRTY) {
-            if (!core->is_writer)
-                core->is_writer = true;
+            size_t number = set_of(&ll, entry) % WRITTEN_SETS;
+            core->written_sets[number / 64] |= 1ull << number % 64;
             if (use_entry(set, stride, ll.ways, entry | core->number << WRITER_SHIFT, &old))
                 continue;
         } else {

@@ -139,8 +139,7 @@ void cs_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t nanosecon
 void cs_futex_wake(_Atomic uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX); }
 
 void cs_bell_ring(struct cs_bell *bell) {
-    atomic_fetch_add(&bell->rings, 1);
-    if (bell->sleeping && atomic_exchange(&bell->sleeping, 0))
+    if (cs_bell_must_wake(bell))
         cs_futex_wake(&bell->rings);
 }
 

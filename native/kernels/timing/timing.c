@@ -22,6 +22,7 @@ struct timed_thread {
     /* Windows make cycles grow in jumps, so threads are compared by a smoothed clock. */
     ticks clock, smoothed, ticks_per_word;
     uint32_t waits;
+    unsigned first_group; /* outside regions */
 };
 
 struct timing {
@@ -33,6 +34,7 @@ struct timing {
     struct forms forms;
     struct timed_thread *threads;
     uint32_t threads_started; /* since the run or the block began */
+    uint64_t words;           /* likewise */
     ticks longest; /* of the threads' clocks */
     ticks released; /* the latest clock at which a thread did something that could wake another */
 };
@@ -134,6 +136,7 @@ static void take_slice(struct timing *timing, struct trace_context *context,
     for (; lies_in(&context->system_calls, slice->begin, slice->end); context->system_calls.next++)
         if (context->system_calls.next->record + 1 == slice->end)
             timing->released = later(timing->released, state->clock);
+    timing->words += slice->end - slice->begin;
     cs_pass_slice(&timing->outcomes, CS_TIMING_READER, slice);
     state->pipeline->counters[CS_UNDECODED] += timing->forms.undecoded;
     timing->forms.undecoded = 0;
@@ -190,10 +193,11 @@ static void start_thread(struct timing *timing, struct cs_thread *thread,
     struct timed_thread *state = cs_allocate(sizeof *state);
     const struct timed_thread *creator = parent ? state_of(timing, parent) : NULL;
     state->progress.schedule = (struct cs_schedule){
-        .first_group = parent ? cs_first_group(++timing->threads_started) : 1,
+        .first_group = parent ? cs_first_group(++timing->threads_started, timing->words) : 1,
         .times_everything = timing->sources.times_everything,
     };
     state->progress.schedule.salt = parent ? timing->threads_started : 0;
+    state->first_group = state->progress.schedule.first_group;
     state->samples = cs_allocate(sizeof *state->samples);
     state->sample_count = 1;
     state->clock = creator ? creator->clock : timing->released;
@@ -239,6 +243,8 @@ static void mark_region(struct timed_thread *state, uint32_t index, bool begins)
             break;
         }
     schedule->age_offset = sample_of(state)->age - position_of(state);
+    schedule->first_group =
+        state->open_count ? cs_first_group(schedule->salt, 0) : state->first_group;
 }
 
 static void notify(struct cs_analysis *analysis, const struct cs_notice *notice) {
@@ -296,7 +302,7 @@ void cs_timing_connect(struct cs_analysis *analysis, const struct cs_timing_sour
 
 void cs_timing_reset(struct cs_analysis *analysis) {
     struct timing *timing = (struct timing *)analysis;
-    timing->threads_started = 0;
+    timing->words = timing->threads_started = 0;
     timing->released = timing->longest = (timing->longest / TICKS) * TICKS;
     for (struct timed_thread *state = timing->threads; state; state = state->next) {
         free(state->pipeline);

@@ -7,6 +7,7 @@ enum {
     LARGE_GROUP = 128,     /* From this size on they double when the age grows fourfold. */
     LARGEST_GROUP = 1024,
     EARLY_THREADS = 8,
+    LATE_DENSITY = 4, /* A new thread has so many times the windows of one as old as the run. */
 };
 
 static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
@@ -16,16 +17,23 @@ static uint64_t power_above(uint64_t number) {
     return number ? 2ull << (63 - __builtin_clzll(number)) : 1;
 }
 
-/* A run of many short threads or processes costs no more than a long one. */
-unsigned cs_first_group(uint32_t thread_index) {
-    return least(power_above(thread_index / EARLY_THREADS), LARGE_GROUP);
+/* A power of two that changes only at a multiple of itself. */
+static unsigned group_by_age(uint64_t slot) {
+    uint64_t size = power_above(slot / WHOLE_SLOTS);
+    if (size <= LARGE_GROUP)
+        return size;
+    return least((uint64_t)LARGE_GROUP << __builtin_ctzll(size / LARGE_GROUP) / 2, LARGEST_GROUP);
 }
 
-/* A power of two that changes only at a multiple of itself. */
+/* A run of many threads or processes costs little more than one long one. */
+unsigned cs_first_group(uint32_t thread_index, uint64_t earlier_words) {
+    uint64_t by_index = power_above(thread_index / EARLY_THREADS);
+    uint64_t by_age = group_by_age(earlier_words / CS_WINDOW_WORDS / LATE_DENSITY);
+    return least(by_index > by_age ? by_index : by_age, LARGE_GROUP);
+}
+
 static unsigned group_size(const struct cs_schedule *schedule, uint64_t slot) {
-    uint64_t own = power_above(slot / WHOLE_SLOTS);
-    if (own > LARGE_GROUP)
-        own = least((uint64_t)LARGE_GROUP << __builtin_ctzll(own / LARGE_GROUP) / 2, LARGEST_GROUP);
+    uint64_t own = group_by_age(slot);
     uint64_t late = least(power_above(slot / LATE_WHOLE_SLOTS), schedule->first_group);
     return schedule->times_everything ? 1 : own > late ? own : late;
 }

@@ -28,4 +28,5 @@ struct cs_stretch {
 };
 
 struct cs_stretch cs_stretch_at(const struct cs_schedule *schedule, uint64_t position);
-unsigned cs_first_group(uint32_t thread_index);
+/* For a thread that starts once the run has traced `earlier_words`. */
+unsigned cs_first_group(uint32_t thread_index, uint64_t earlier_words);
