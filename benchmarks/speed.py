@@ -3,7 +3,7 @@
 Run it on a quiet machine. Times are wall times, start-up included, on two cores unless a row
 says otherwise. Each round runs every tool once; a ratio is the median of the rounds' ratios.
 `--quick` takes under five minutes: one round, one Cachegrind, the default `stat` and what it is
-made of, and neither the other programs nor the table of memory.
+made of, and neither the other and parallel programs nor the table of memory.
 """
 
 import argparse
@@ -19,9 +19,10 @@ import venv
 from pathlib import Path
 
 import timing_set
-from workload_set import CPUSCOPE, FOLDER, SOURCES, Workload, build, compile_program
+from workload_set import CPUSCOPE, FOLDER, PYTHON, SOURCES, Workload, build, compile_program
 
 CACHEGRIND = "--tool=cachegrind --cache-sim=yes --branch-sim=yes --cachegrind-out-file=/dev/null"
+CACHEGRIND += " --trace-children=yes"
 STAT = [*CPUSCOPE, "stat", "--backend", "engine"]
 ONE_CORE = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 MISSES = "INST.MISPRED.RET,CACHE.L1D.MISS,CACHE.L1I.RD.CODE.MISS,CACHE.L2.MISS,CACHE.LL.MISS"
@@ -68,6 +69,20 @@ def other_programs():
     if shutil.which("node"):
         found["node"] = Workload(["node", str(SOURCES / "orders.js")])
     return found
+
+
+def parallel_programs():
+    """Real programs with several threads or processes."""
+    timing_set.build()
+    pairs = SOURCES.parent / "pairs"
+    objects = [f"{name}.o" for name in ("blocking", "dispatch", "horner", "layout", "padding")]
+    commands = {
+        "xz -T4": ["xz", "-1", "-T4", "--block-size=500k", "-c", "half"],
+        "sort --parallel=4": ["sort", "--parallel=4", "text", "text"],
+        "make -j2": ["make", "-Bj2", f"VPATH={pairs}", "CFLAGS=-O2", *objects],
+        "server.py": [PYTHON, str(SOURCES / "server.py")],
+    }
+    return {name: Workload(words) for name, words in commands.items() if shutil.which(words[0])}
 
 
 def seconds(workload, prefix):
@@ -233,7 +248,7 @@ def show_memory(workloads):
 
 
 def main():
-    parts = "set", "stages", "others", "start-up", "growth", "memory"
+    parts = "set", "stages", "others", "parallel", "start-up", "growth", "memory"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--rounds", type=int)
@@ -260,6 +275,9 @@ def main():
         show_stages(workloads)
     if "others" in parts and (others := chosen(other_programs())):
         show_set(others, tools(*QUICK_TOOLS), rivals, rounds)
+    if "parallel" in parts and (parallel := chosen(parallel_programs())):
+        show_set(parallel, tools(*QUICK_TOOLS), rivals, rounds)
+        show_stages(parallel)
     if "start-up" in parts:
         show_start_ups({} if arguments.quick else rivals, rounds)
     if "growth" in parts:

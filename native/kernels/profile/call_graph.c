@@ -54,7 +54,7 @@ void cs_open_calls_init(struct open_calls *open, const struct call_graph *graph)
 void cs_open_calls_deinit(struct open_calls *open) {
     free(open->items);
     free(open->is_running.items);
-    cs_counted_deinit(&open->counted);
+    cs_rows_deinit(&open->counted.row);
 }
 
 void cs_open_calls_grow(struct open_calls *open) {
@@ -114,9 +114,10 @@ void cs_call_graph_expect_sparse(struct call_graph *graph, struct open_calls *op
     const struct count_rows *rows = &graph->by_call;
     for (; open->with_sparse < open->depth; open->with_sparse++) {
         const struct open_call *call = &open->items[open->with_sparse];
-        add_sparse(rows, call->call, sparse, -1);
+        add_columns(half_row(rows, SPARSE, call->call), sparse, rows->shape.widths[SPARSE], -1);
         if (call->site_call)
-            add_sparse(rows, call->site_call, sparse, -1);
+            add_columns(half_row(rows, SPARSE, call->site_call), sparse, rows->shape.widths[SPARSE],
+                        -1);
     }
     open->counted.lacks_sparse = true;
 }

@@ -92,11 +92,6 @@ static inline struct recent_lookup *recent_lookup(struct recent_lookup *table, u
     return &table[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
 }
 
-/* For a call that may soon be pushed. */
-static inline void call_graph_prefetch(struct call_graph *graph, uint32_t site, uint32_t function) {
-    __builtin_prefetch(recent_lookup(graph->recent_calls, (uint64_t)site << 32 | function));
-}
-
 static inline uint32_t call_graph_count_call(struct call_graph *graph, uint64_t key, bool is_call) {
     struct recent_lookup *recent = recent_lookup(graph->recent_calls, key);
     if (__builtin_expect(recent->key != key || recent->times == UINT32_MAX, 0))
@@ -116,8 +111,9 @@ static inline void call_graph_update(struct call_graph *graph, struct open_calls
         is_missing = false;
     }
     size_t row = (size_t)open->items[open->in_tree - 1].node * ROWS_PER_NODE + is_missing;
-    add_change(&graph->by_node, row, &open->counted, now);
-    end_change(&open->counted, now, graph->by_node.shape);
+    begin_change(&open->counted, now);
+    add_change(&graph->by_node, row, &open->counted);
+    end_change(&open->counted, now);
 }
 
 /* `function` is not 0. `is_call` is false for a frame that is resumed or inherited. Unless
@@ -128,11 +124,11 @@ static inline void call_graph_push(struct call_graph *graph, struct open_calls *
     uint64_t key = (uint64_t)site << 32 | function;
     uint32_t call = call_graph_count_call(graph, key, is_call), node = ROOT_NODE;
     call = flags_test_and_set(&open->is_running, function) ? 0 : call;
-    rows_add(&graph->by_call, call, now, -1, !now->is_quiet);
+    rows_add(&graph->by_call, call, now->counts, -1, !now->is_quiet);
     uint32_t site_call =
         outer_site ? call_graph_count_call(graph, (uint64_t)outer_site << 32, false) : 0;
     if (site_call)
-        rows_add(&graph->by_call, site_call, now, -1, !now->is_quiet);
+        rows_add(&graph->by_call, site_call, now->counts, -1, !now->is_quiet);
 
     if (open->in_tree == open->depth) {
         key = (uint64_t)open->items[open->depth - 1].node << 32 | function;
@@ -155,7 +151,7 @@ static inline void call_graph_pop(struct call_graph *graph, struct open_calls *o
     open->is_running.items[top->function] = !top->call;
     bool with_sparse = open->with_sparse > open->depth;
     open->with_sparse -= with_sparse;
-    rows_add(&graph->by_call, top->call, now, 1, with_sparse);
+    rows_add(&graph->by_call, top->call, now->counts, 1, with_sparse);
     if (top->site_call)
-        rows_add(&graph->by_call, top->site_call, now, 1, with_sparse);
+        rows_add(&graph->by_call, top->site_call, now->counts, 1, with_sparse);
 }

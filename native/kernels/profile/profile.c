@@ -49,12 +49,11 @@ struct profile {
     /* The thread's counts at the start of each span of the batch, and at its end. Between batches
      * the sparse half is all zeros. */
     struct count_rows by_span;
-    struct pending_sums pending;
     struct profile_tables tables;
 };
 
 struct profiled_thread {
-    int64_t *totals[HALVES];
+    struct count_rows totals;
     uint64_t instructions;
     struct open_calls native;
     struct mixed_stack mixed;
@@ -141,12 +140,6 @@ static bool add_charges_to_spans(struct profile *profile, struct source *source)
     size_t words = tracker->records[tracker->spans[tracker->span_count].first] - begin;
     const struct cs_charge *charge = source->next;
     unsigned halves = DENSE;
-    for (const struct cs_charge *ahead = charge;
-         ahead < source->end && (size_t)(ahead->record - begin) < words; ahead++) {
-        const struct term *term = source->terms + source->first_terms[ahead->counter];
-        size_t place = place_of(tracker->code, ahead->record, ahead->instruction);
-        __builtin_prefetch(half_row(&profile->tables.by_place, term->half, place) + term->column);
-    }
     for (; charge < source->end && (size_t)(charge->record - begin) < words; charge++) {
         const struct term *term = source->terms + source->first_terms[charge->counter];
         const struct term *terms_end = source->terms + source->first_terms[charge->counter + 1];
@@ -222,9 +215,9 @@ static bool count_spans(struct profile *profile, struct profiled_thread *own) {
     bool has_sparse = tracker->marks >> SPARSE & 1;
     for (unsigned s = 0; s < profile->source_count; s++)
         has_sparse |= add_charges_to_spans(profile, &profile->sources[s]);
-    accumulate_spans(profile, DENSE, own->totals[DENSE]);
+    accumulate_spans(profile, DENSE, own->totals.counts[DENSE]);
     if (has_sparse) {
-        int64_t *sparse = own->totals[SPARSE];
+        int64_t *sparse = own->totals.counts[SPARSE];
         cs_call_graph_expect_sparse(&profile->tables.native, &own->native, sparse);
         cs_call_graph_expect_sparse(&profile->tables.python.graph, &own->mixed.calls, sparse);
         own->mixed.counted.lacks_sparse = true;
@@ -233,34 +226,14 @@ static bool count_spans(struct profile *profile, struct profiled_thread *own) {
     return !has_sparse;
 }
 
-static void prefetch_calls(struct profile *profile) {
-    const struct call_tracker *tracker = &profile->tracker;
-    for (size_t i = 1; i < tracker->span_count; i++) {
-        const uint64_t *const *first = &tracker->records[tracker->spans[i].first];
-        call_graph_prefetch(&profile->tables.native, path_of(tracker->code, first[-1])->last_place,
-                            path_of(tracker->code, first[0])->function);
-    }
-}
-
-/* After this, nothing points into `by_span`. */
-static void settle(struct profile *profile, struct profiled_thread *own) {
-    cs_pending_settle(&profile->pending);
-    cs_counted_keep(&own->native.counted, profile->shape);
-    cs_counted_keep(&own->mixed.counted, profile->shape);
-    cs_counted_keep(&own->mixed.calls.counted, profile->shape);
-}
-
 static void take_batch(struct profile *profile, struct tracked_thread *thread) {
     struct call_tracker *tracker = &profile->tracker;
     struct profiled_thread *own = thread->own;
     const struct span *end = tracker->spans + tracker->span_count;
     struct count_rows *rows = &profile->by_span;
-    prefetch_calls(profile);
     bool is_quiet = count_spans(profile, own);
     struct running_totals now = {
-        {rows->counts[DENSE], (is_quiet ? own->totals : rows->counts)[SPARSE]},
-        .is_quiet = is_quiet,
-        .pending = &profile->pending};
+        {rows->counts[DENSE], (is_quiet ? &own->totals : rows)->counts[SPARSE]}, 0, is_quiet};
     size_t dense_step = rows->shape.widths[DENSE];
     size_t sparse_step = is_quiet ? 0 : rows->shape.widths[SPARSE];
     for (const struct span *span = tracker->spans; span < end; span++) {
@@ -271,7 +244,6 @@ static void take_batch(struct profile *profile, struct tracked_thread *thread) {
         now.counts[DENSE] += dense_step;
         now.counts[SPARSE] += sparse_step;
     }
-    settle(profile, own);
     cs_patterns_sample(&profile->tables.patterns, &own->sampler, tracker);
     cs_call_tracker_end_batch(tracker);
     own->instructions += end->instructions;
@@ -326,8 +298,8 @@ static void end_code(struct profile *profile, const struct cs_code *code) {
 
 static void start_thread(struct profile *profile, struct tracked_thread *thread) {
     struct profiled_thread *own = thread->own = cs_allocate(sizeof *own);
-    own->totals[DENSE] = cs_allocate(width_of(profile->shape) * sizeof(int64_t));
-    own->totals[SPARSE] = own->totals[DENSE] + profile->shape.widths[DENSE];
+    own->totals.shape = profile->shape;
+    cs_rows_extend(&own->totals, 1);
     /* Its earlier frames have added places, and it may never run an instruction. */
     cs_rows_extend(&profile->tables.by_place, profile->tracker.symbol_map.place_count);
     cs_open_calls_init(&own->native, &profile->tables.native);
@@ -338,15 +310,14 @@ static void start_thread(struct profile *profile, struct tracked_thread *thread)
 static void end_thread(struct profile *profile, struct tracked_thread *thread) {
     struct profiled_thread *own = thread->own;
     struct running_totals now = {
-        {own->totals[DENSE], own->totals[SPARSE]}, own->instructions, true, &profile->pending};
+        {own->totals.counts[DENSE], own->totals.counts[SPARSE]}, own->instructions, true};
     thread->native.depth = thread->native.unchanged = 1;
     pop_python_frames(&thread->python, 1);
     update_stacks(profile, thread, &now);
-    settle(profile, own);
     cs_open_calls_deinit(&own->native);
     cs_mixed_stack_deinit(&own->mixed);
     cs_pattern_sampler_deinit(&own->sampler);
-    free(own->totals[DENSE]);
+    cs_rows_deinit(&own->totals);
     free(own);
 }
 
@@ -370,7 +341,6 @@ CS_EXPORT struct profile *cs_profile_new(const struct cs_symbol_source *symbols,
     struct profile *profile = cs_allocate(sizeof *profile);
     profile->shape = profile->by_span.shape = profile->tables.by_place.shape = *shape;
     profile->is_static = cs_allocate(width_of(*shape) / COLUMN_GROUP);
-    profile->pending.zeros = cs_allocate(shape->widths[DENSE] * sizeof(int64_t));
     profile->tracker.analysis = (struct cs_analysis){
         .consume = consume, .notify = notify, .lane = CS_LAST_LANE, .follows_earlier_lanes = true};
     profile->tracker.on_new_path = weigh_path;
@@ -424,7 +394,6 @@ CS_EXPORT void cs_profile_free(struct profile *profile) {
     cs_patterns_deinit(&profile->tables.patterns);
     cs_rows_deinit(&profile->tables.by_place);
     cs_rows_deinit(&profile->by_span);
-    free(profile->pending.zeros);
     free(profile->is_static);
     free(profile);
 }

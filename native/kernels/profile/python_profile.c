@@ -42,7 +42,7 @@ void cs_mixed_stack_deinit(struct mixed_stack *stack) {
     cs_open_calls_deinit(&stack->calls);
     free(stack->frames);
     free(stack->is_calling.items);
-    cs_counted_deinit(&stack->counted);
+    cs_rows_deinit(&stack->counted.row);
 }
 
 static __attribute__((noinline)) uint32_t find_part(struct python_profile *profile,
@@ -134,11 +134,12 @@ static void pop(struct python_profile *profile, struct mixed_stack *stack,
 void cs_mixed_stack_update(struct python_profile *profile, struct mixed_stack *stack,
                            struct call_tracker *tracker, const struct tracked_thread *thread,
                            const struct running_totals *now) {
-    add_change(&profile->by_part, stack->own_part, &stack->counted, now);
-    add_change(&profile->by_part, stack->folded_part, &stack->counted, now);
+    begin_change(&stack->counted, now);
+    add_change(&profile->by_part, stack->own_part, &stack->counted);
+    add_change(&profile->by_part, stack->folded_part, &stack->counted);
     if (stack->nested_part)
-        add_change(&profile->by_part, stack->nested_part, &stack->counted, now);
-    end_change(&stack->counted, now, profile->by_part.shape);
+        add_change(&profile->by_part, stack->nested_part, &stack->counted);
+    end_change(&stack->counted, now);
 
     const struct shadow_stack *native = &thread->native;
     const struct python_stack *python = &thread->python;

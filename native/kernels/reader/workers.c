@@ -2,8 +2,8 @@
  *
  * Each lane has a home thread, whose caches then keep its tables. With too few cores, the reader's
  * own thread is home to the first lane, and the last worker to all that are left over. How the work
- * divides differs from one program to the next, so a thread that has none takes a round of any lane
- * that has fallen behind for sharing its home. */
+ * divides differs from one program to the next, so a thread that has none takes a round from one that
+ * has several lanes and has fallen behind. */
 #include <sched.h>
 
 #include "lanes.h"
@@ -53,10 +53,19 @@ static bool run_own_lane(struct worker *self) {
     return false;
 }
 
+static bool has_fallen_behind(const struct lanes *lanes, const struct worker *worker) {
+    for (const struct lane *lane = lanes->lanes; lane < lanes->lanes + lanes->lane_count; lane++) {
+        uint64_t finished = lane->finished;
+        if (lane->home == worker && lanes->begun - finished >= FALLEN_BEHIND)
+            return true;
+    }
+    return false;
+}
+
 static bool run_other_lane(struct worker *self) {
     struct lanes *lanes = self->lanes;
     for (struct lane *lane = lanes->lanes; lane < lanes->lanes + lanes->lane_count; lane++)
-        if (lane->home->lane_count > 1 && rounds_ready(lanes, lane) >= FALLEN_BEHIND &&
+        if (lane->home->lane_count > 1 && has_fallen_behind(lanes, lane->home) &&
             try_round(self, lane))
             return true;
     return false;

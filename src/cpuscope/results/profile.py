@@ -141,6 +141,9 @@ class LinePart(NamedTuple):
 
 
 SMALLER_CALLS = "[smaller calls]"
+#: From so many on, a report says where system calls come from; and one line has many from half.
+MANY_SYSTEM_CALLS = 1000
+MANY_SYSTEM_CALLS_OF_LINE = MANY_SYSTEM_CALLS // 2
 # Rows among the Python functions and lines that stand for no Python code.
 OUTSIDE_PYTHON, IMPORTS, GARBAGE_COLLECTOR = "[outside Python]", "[imports]", "[garbage collector]"
 

@@ -28,7 +28,10 @@ CHANGES: dict[str, list[Change]] = {
         Change("LOCAL_REQ_REMOTE_HITM to include prefetches", "LOCAL_REQ_REMOTE_HITM"),
         Change("the order in which the model sees threads", needs_threads=True),
         Change("how the modelled predictor hashes a history", "MISPRED"),
-        Change("the model's turns of threads, their timed windows and snoops of L1I", needs_threads=True),
+        Change(
+            "the model's turns of threads, their timed windows and snoops of L1I",
+            needs_threads=True,
+        ),
     ],
     # Counts from the PMU and the kernel.
     "pmu": [

@@ -7,14 +7,14 @@ from cpuscope.events.pipeline import CYCLES_BY_CAUSE
 from cpuscope.report.document import Cell, Cells, Column, Table, name_column, text_column
 from cpuscope.report.numbers import count_cell, place_text, share_text
 from cpuscope.results.locations import own_lines
-from cpuscope.results.profile import ProfileResult
+from cpuscope.results.profile import MANY_SYSTEM_CALLS, ProfileResult
 from cpuscope.results.python_views import Place
 
 CYCLES = "CYCLES.HART"
 _KERNEL_WORK = ("SYSCALL", "PAGE.FIRST_TOUCH")
 _NOT_MEMORY = ("CYCLES.RETIRING", "CYCLES.MISPRED", "CYCLES.FRONTEND", "CYCLES.EXECUTION")
 _LEAST_CAUSE, _CAUSES_NAMED = 0.15, 2
-_MANY_CALLS, _CALLERS_SHOWN = 1000, 5
+_CALLERS_SHOWN = 5
 
 
 def has_causes(result: ProfileResult) -> bool:
@@ -104,7 +104,7 @@ def system_call_sites(result: ProfileResult) -> Counter[tuple[Place, int, int]]:
 
 
 def system_calls(result: ProfileResult) -> Table | None:
-    if "SYSCALL" not in result.events or (total := result.total("SYSCALL")) < _MANY_CALLS:
+    if "SYSCALL" not in result.events or (total := result.total("SYSCALL")) < MANY_SYSTEM_CALLS:
         return None
     rows: list[Cells] = [
         [

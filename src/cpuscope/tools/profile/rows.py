@@ -92,9 +92,9 @@ class _NativeRows:
         return [totals[index] for index in falling(sums) if totals[index].name]
 
     def sites_and_lines(self, functions: Sequence[Function]) -> tuple[list[Site], list[Line]]:
-        counted = self._by_place.any(axis=1)
-        keys = self._function_of[counted], self._location_of[counted]
-        (owners, locations), by_site = group(keys, self._by_place[counted])
+        keys, by_site = group((self._function_of, self._location_of), self._by_place)
+        counted = by_site.any(axis=1)
+        owners, locations, by_site = (each[counted] for each in (*keys, by_site))
         sites = list(map(Site, owners.tolist(), locations.tolist(), by_site.tolist()))
 
         numbers: dict[tuple[str, int], int] = {}

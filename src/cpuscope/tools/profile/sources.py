@@ -4,12 +4,11 @@ import heapq
 from collections.abc import Collection, Iterable
 
 from cpuscope.results.locations import own_lines
-from cpuscope.results.profile import ProfileResult
+from cpuscope.results.profile import MANY_SYSTEM_CALLS_OF_LINE, ProfileResult
 from cpuscope.symbols.sources import is_newer, read_source
 
 CONTEXT_LINES = 3
 _EVENTS, _FUNCTIONS, _LINES = 5, 10, 50
-_MANY_CALLS = 500
 
 
 def hottest_functions(result: ProfileResult, count: int) -> set[int]:
@@ -27,8 +26,9 @@ def keep_hottest(result: ProfileResult) -> None:
         # A line that makes many system calls may have few counts of its own.
         column, line_of = result.events.index("SYSCALL"), own_lines(result.locations)
         calls = heapq.nlargest(_LINES, result.calls, key=lambda call: call.counts[column])
-        lines.update(line_of[call.location] for call in calls if call.counts[column] >= _MANY_CALLS)
-        lines.update((n.file, n.line) for n in result.lines if n.counts["SYSCALL"] >= _MANY_CALLS)
+        many = MANY_SYSTEM_CALLS_OF_LINE
+        lines.update(line_of[call.location] for call in calls if call.counts[column] >= many)
+        lines.update((n.file, n.line) for n in result.lines if n.counts["SYSCALL"] >= many)
     for event in result.events[:_EVENTS]:
         counts = [line.counts[event] for line in result.lines]
         hottest = heapq.nlargest(_LINES, range(len(counts)), key=counts.__getitem__)

@@ -21,6 +21,7 @@ _MAX_CYCLES_OF_BYTECODE = 5000
 _SEARCH = re.compile(r"\bin\b|\.(index|count|remove)\(")
 _NO_SEARCH = re.compile(r"""\bfor\b.*?\bin\b|"[^"]*"|'[^']*'|#.*""")
 _MIN_SEARCHES = 100
+_BY_ROW = re.compile(r"\.(iterrows|itertuples|apply)\(|\.i?(loc|at)\[")
 _COMPILE = "Do the loop's work on whole arrays (NumPy) or in built-ins, or compile the function "
 _COMPILE += "(Numba, Cython)."
 #: What a caller can do about a cause in an extension module. It can do nothing about the others.
@@ -96,7 +97,7 @@ def _interpreter(
             _OF_INTERPRETER * cycles,
             f"The line runs {often}, and the library's Python code takes about "
             f"{(cycles - own) / times:,.0f} cycles each time.",
-            "Replace calls for each row or item (such as iterrows, apply and loc) with one call on "
+            f"Replace calls for each {'row' if _BY_ROW.search(text) else 'item'} with one call on "
             "the whole data, or use a library that is compiled.",
         )
     elif cycles <= _MAX_CYCLES_OF_BYTECODE * times:

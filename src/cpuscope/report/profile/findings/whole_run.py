@@ -6,10 +6,9 @@ from cpuscope.report.finding import percent
 from cpuscope.report.profile.cycles import CYCLES, system_call_sites
 from cpuscope.report.profile.findings.diagnosis import Cause, Diagnosis
 from cpuscope.report.stat.kernel_time import CALL_MICROSECONDS
-from cpuscope.results.profile import ProfileResult
+from cpuscope.results.profile import MANY_SYSTEM_CALLS, MANY_SYSTEM_CALLS_OF_LINE, ProfileResult
 from cpuscope.results.python_views import python_view
 
-_MANY_CALLS = 1000
 _BATCH = "Make fewer, larger calls: buffer the data, or batch the requests."
 _ADVICE = {
     ("futex", "sched_yield"): "Threads often wait for each other. Hand work over in larger pieces.",
@@ -31,7 +30,7 @@ def kernel_cycles(result: ProfileResult, calls: int | None = None) -> float:
 
 
 def system_calls(result: ProfileResult, in_python: bool) -> Iterator[Diagnosis]:
-    if "SYSCALL" not in result.events or result.total("SYSCALL") < _MANY_CALLS:
+    if "SYSCALL" not in result.events or result.total("SYSCALL") < MANY_SYSTEM_CALLS:
         return
     if in_python:
         view, column = python_view(result), result.events.index("SYSCALL")
@@ -48,7 +47,7 @@ def system_calls(result: ProfileResult, in_python: bool) -> Iterator[Diagnosis]:
     commonest = next(iter(result.system_calls), "")
     advice = next((text for names, text in _ADVICE.items() if commonest in names), _BATCH)
     for place, function, through, count in sites:
-        if count >= _MANY_CALLS / 2:
+        if count >= MANY_SYSTEM_CALLS_OF_LINE:
             evidence = f"It makes {count:,} system calls{through}"
             evidence += f"; the run's commonest is {commonest}" * bool(commonest)
             evidence += f". Each is taken to cost {CALL_MICROSECONDS} µs in the kernel."
