@@ -101,8 +101,8 @@ struct cs_slice {
     const uint64_t *begin, *end;
     uint32_t waits; /* how often the thread had blocked, or woken another, before these records */
     /* Unless it is 0: after them the thread frees the Python code object with this bytecode, whose
-     * copy ends at `freed_up_to` in its log. That is too common for a notice, which stops all lanes.
-     * Only such a slice may be empty. */
+     * copy ends at `freed_up_to` in its log. That is too common for a notice, which stops all
+     * lanes. Only such a slice may be empty. */
     uint64_t freed_bytecode, freed_up_to;
 };
 

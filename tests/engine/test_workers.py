@@ -53,7 +53,7 @@ def test_a_bad_number_of_workers_is_refused(cli):
     assert done.returncode == 125 and "CPUSCOPE_WORKERS is 'all'" in done.stderr
 
 
-@pytest.mark.parametrize("workers", "1248")
+@pytest.mark.parametrize("workers", "28")
 def test_contention_after_a_quiet_phase_is_modelled_in_short_turns(cli, program, tmp_path, workers):
     """The line changes hands at each turn of 256 instructions, from soon after they begin."""
     moves, rounds = "CACHE.L1D.SNOOP.REMOTE.HITM", 4

@@ -84,17 +84,18 @@ static void add_contact(struct hierarchy *model, size_t lookup, uint64_t line,
         [READ] = CS_READ, [WRITE] = CS_WRITE, [MODIFY] = CS_READ | CS_WRITE};
     const struct batch *batch = &model->batch;
     struct cs_contacts *contacts = model->contacts;
-    struct span span = batch->lookups.spans[lookup];
+    const struct lookups *lookups = &batch->lookups;
+    struct span span = lookups->spans[lookup];
     CS_GROW(contacts->items, contacts->capacity, contacts->count + 1);
     contacts->items[contacts->count++] = (struct cs_contact){
-        .record = batch->lookups.records[batch->lookups.origins[lookup] / PER_RECORD],
+        .record = lookups->records[lookups->origins[lookup] / PER_RECORD],
         .thread = batch->core->thread,
         .holder = transfer.holder,
         .line = line,
-        .address = (batch->lookups.data[lookup] & line_mask(model->machine.line_shift)) + span.first,
+        .address = (lookups->data[lookup] & line_mask(model->machine.line_shift)) + span.first,
         .size = span.last - span.first + 1,
-        .instruction = batch->lookups.origins[lookup] % PER_RECORD,
-        .direction = directions[batch->lookups.data[lookup] & KIND],
+        .instruction = lookups->origins[lookup] % PER_RECORD,
+        .direction = directions[lookups->data[lookup] & KIND],
         .transfer = transfer.kind,
     };
 }

@@ -25,16 +25,17 @@ INLINE void mark_fills_with(struct batch *batch, struct setting setting, enum so
     const struct misses *misses = &batch->data_misses[sought];
     resume_fills(batch, verdicts, open);
     size_t window = setting.fill_window, count = batch->lookups.data_count;
+    const uint64_t *keys = batch->lookups.data;
     uint64_t flags = 0;
     for (const struct miss *miss = misses->items, *end = miss + misses->count; miss < end; miss++) {
         if (setting.is_multicore && same_name(miss->name, miss->victim))
             continue;
         size_t lookup = miss->lookup;
-        uint64_t key = batch->lookups.data[lookup];
+        uint64_t key = keys[lookup];
         uint64_t mask = sought == LINES ? line_mask(setting.line_shift)
                                         : UINT64_MAX << shift_of_page(miss->name);
         flags |= key;
-        mark_matches(&batch->lookups.data[lookup + 1], window, key, mask, &verdicts->outcomes[lookup + 1],
+        mark_matches(&keys[lookup + 1], window, key, mask, &verdicts->outcomes[lookup + 1],
                      1 + MERGED);
         if (UNLIKELY(lookup + window >= count))
             open->items[open->count++] =
@@ -67,7 +68,8 @@ SEPARATE void count_merges(struct batch *batch, unsigned table, struct verdicts 
             by_kind += 1ull << 16 * (key & KIND);
             flags |= key;
             if (is_charged)
-                charge(batch, batch->lookups.origins[lookup], table + (key & KIND) * OUTCOMES + MERGED, 1);
+                charge(batch, batch->lookups.origins[lookup],
+                       table + (key & KIND) * OUTCOMES + MERGED, 1);
         }
     verdicts->flags |= flags;
     for (unsigned kind = 0; kind <= KIND; kind++)

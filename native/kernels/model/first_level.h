@@ -67,7 +67,8 @@ INLINE struct miss *search(const struct hierarchy *model, struct front *front,
     front->spans[page] |= 1ull << (key >> 6) % 64;
 
     uint64_t unit = key >> (setting.line_shift - 1);
-    uint64_t name = name_line(&front->view, key & line_mask(setting.line_shift), setting.line_shift);
+    uint64_t address = key & line_mask(setting.line_shift);
+    uint64_t name = name_line(&front->view, address, setting.line_shift);
     uint64_t entry = name | (unit & DIRTY);
     size_t slot = start_of(&front->cache, setting, stride, name);
     unsigned way;

@@ -13,7 +13,8 @@ static struct plans *plans_of(const struct gatherer *gatherer, struct cs_code *c
     void *all = __atomic_load_n(state, __ATOMIC_ACQUIRE);
     if (!all) {
         void *new = cs_allocate(sizeof(struct plans_by_stage));
-        if (__atomic_compare_exchange_n(state, &all, new, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        if (__atomic_compare_exchange_n(state, &all, new, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_ACQUIRE))
             all = new;
         else
             free(new);

@@ -1,4 +1,4 @@
-/* The hierarchy's life: which thread is on which core, and when a batch is run. */
+/* The hierarchy's life: its turns, its batches and the notices that it takes. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -37,67 +37,6 @@ void cs_run_batch(struct hierarchy *model, bool is_unfinished) {
     empty_lookups(&batch->lookups);
 }
 
-/* The lowest number that is free; failing that, threads are dealt out in order of creation. */
-static void place_thread(struct hierarchy *model, struct modelled_thread *state) {
-    unsigned number = 1;
-    while (number <= MAX_CORES && model->cores[number])
-        number++;
-    if (number <= MAX_CORES) {
-        model->cores[number] = model->spare_core ? model->spare_core : cs_core_new(&model->machine);
-        model->cores[number]->number = number;
-        model->spare_core = NULL;
-        model->core_count++;
-        model->highest_core = number > model->highest_core ? number : model->highest_core;
-    } else {
-        number = 1 + state->thread->index % MAX_CORES;
-    }
-    state->core = model->cores[number];
-    state->next_on_core = model->threads_on[number];
-    model->threads_on[number] = state;
-}
-
-static void leave_core(struct hierarchy *model, struct modelled_thread *state) {
-    struct core *core = state->core;
-    unsigned number = core->number;
-    struct modelled_thread **link = &model->threads_on[number];
-    while (*link != state)
-        link = &(*link)->next_on_core;
-    *link = state->next_on_core;
-    if (!model->threads_on[number]) {
-        cs_write_out(model, core);
-        model->batch.core = model->batch.core == core ? NULL : model->batch.core;
-        if (model->spare_core)
-            cs_core_free(core);
-        else
-            cs_core_empty(model->spare_core = core);
-        model->cores[number] = NULL;
-        model->core_count--;
-    } else if (core->thread == state->thread) {
-        core->thread = model->threads_on[number]->thread;
-    }
-}
-
-static void start_thread(struct hierarchy *model, struct cs_thread *thread) {
-    struct modelled_thread *state = cs_allocate(sizeof *state);
-    *state = (struct modelled_thread){thread, model->threads, .link = &model->threads};
-    if (state->next)
-        state->next->link = &state->next;
-    thread->state[model->analysis.analysis_index] = model->threads = state;
-}
-
-static void end_thread(struct hierarchy *model, struct modelled_thread *state,
-                       struct gatherer *gatherer) {
-    if (state->core)
-        leave_core(model, state);
-    if (state->code && gatherer->spare_code)
-        cs_front_free(state->code);
-    else if (state->code)
-        cs_front_empty(gatherer->spare_code = state->code);
-    if ((*state->link = state->next))
-        state->next->link = state->link;
-    free(state);
-}
-
 static void begin_turn(struct hierarchy *model, struct cs_thread *thread) {
     struct modelled_thread *state = state_of(model, thread);
     uint64_t *counters = thread->counters + model->analysis.first_counter;
@@ -105,7 +44,7 @@ static void begin_turn(struct hierarchy *model, struct cs_thread *thread) {
         return; /* The same thread goes on. */
     cs_backlog_clear(model);
     if (!state->core)
-        place_thread(model, state);
+        cs_place_thread(model, state);
     struct core *core = state->core;
     if (core != model->batch.core) {
         core->turn_began = core->time;
@@ -181,9 +120,9 @@ static void notify(struct cs_analysis *analysis, const struct cs_notice *notice)
     struct cs_thread *thread = notice->thread;
     cs_backlog_clear(model);
     switch (notice->kind) {
-    case CS_THREAD_STARTED: start_thread(model, thread); break;
+    case CS_THREAD_STARTED: cs_start_thread(model, thread); break;
     case CS_THREAD_ENDING:
-        end_thread(model, state_of(model, thread), gatherer_of(model, thread));
+        cs_end_thread(model, state_of(model, thread), gatherer_of(model, thread));
         break;
     case CS_CODE_ENDING: cs_free_plans_of(model, notice->code); break;
     case CS_SPACE_ENDING:
@@ -291,7 +230,7 @@ void cs_hierarchy_reset(struct cs_analysis *analysis) {
 void cs_hierarchy_free(struct cs_analysis *analysis) {
     struct hierarchy *model = (struct hierarchy *)analysis;
     while (model->threads)
-        end_thread(model, model->threads, model->gatherers[0]);
+        cs_end_thread(model, model->threads, model->gatherers[0]);
     for (unsigned number = 0; number < CS_MAX_FIRST_STAGES && model->gatherers[number]; number++)
         cs_gatherer_free(model->gatherers[number]);
     if (model->spare_core)

@@ -3,7 +3,9 @@
  * A thread's records are gathered into a batch of lookups, which then goes through one level at a
  * time. That is exact because no level's contents depend on a level further out.
  *
- *   gather.h        records -> lookups, by each path's plan (plan.c), or else by expand.c
+ *   gather.h        records -> lookups, by each path's plan (plan.c), or else by expand.c; with
+ *                   the fetches of code, this is the first stage (gatherer.h)
+ *   orders.c        lookups, from that stage to the rest
  *   first_level.h   lookups -> misses, in L1 caches and TLBs
  *   fills.h         the lookups that merge with those misses
  *   misses.h        misses -> requests, with write-backs and those of prefetcher.h

@@ -8,17 +8,17 @@ struct code_queue {
     size_t time; /* of the next, or SIZE_MAX */
 };
 
-INLINE void look_at_next(const struct batch *batch, struct code_queue *queue) {
-    queue->time = queue->next < queue->end ? batch->lookups.code_times[queue->next->lookup] : SIZE_MAX;
+INLINE void look_at_next(const struct lookups *lookups, struct code_queue *queue) {
+    queue->time = queue->next < queue->end ? lookups->code_times[queue->next->lookup] : SIZE_MAX;
 }
 
 /* Lists those that come before data lookup `time`. */
-INLINE uint64_t *list_code(const struct batch *batch, struct setting setting,
+INLINE uint64_t *list_code(const struct lookups *lookups, struct setting setting,
                            struct code_queue *queue, size_t time, uint64_t *request) {
     while (UNLIKELY(queue->time <= time)) {
         reason why = reason_of(CODE, queue->time, DATA_CAPACITY + queue->next->lookup);
         request = put_request(request, setting, queue->next++->name, why);
-        look_at_next(batch, queue);
+        look_at_next(lookups, queue);
     }
     return request;
 }
@@ -28,15 +28,18 @@ INLINE void list_misses(struct hierarchy *model, struct setting setting, enum so
                         struct requests *list) {
     struct batch *batch = &model->batch;
     struct core *core = batch->core;
-    const struct misses *data = &batch->data_misses[sought], *fetches = &batch->lookups.code_misses[sought];
+    const struct lookups *lookups = &batch->lookups;
+    const uint64_t *keys = lookups->data;
+    const struct misses *data = &batch->data_misses[sought];
+    const struct misses *fetches = &lookups->code_misses[sought];
     struct code_queue code = {fetches->items, fetches->items + fetches->count, 0};
-    look_at_next(batch, &code);
+    look_at_next(lookups, &code);
     uint64_t *request = list->words + list->count, write_backs = 0;
     for (const struct miss *miss = data->items, *end = miss + data->count; miss < end; miss++) {
         size_t lookup = miss->lookup;
-        request = list_code(batch, setting, &code, lookup, request);
+        request = list_code(lookups, setting, &code, lookup, request);
         uint64_t name = miss->name, victim = miss->victim;
-        enum kind kind = batch->lookups.data[lookup] & KIND;
+        enum kind kind = keys[lookup] & KIND;
         reason why = setting.is_fast_path ? kind : reason_of(kind, lookup, lookup);
         if (setting.is_multicore && same_name(name, victim)) {
             request = put_request(request, setting, name, with_kind(why, UPGRADE));
@@ -54,7 +57,7 @@ INLINE void list_misses(struct hierarchy *model, struct setting setting, enum so
         if (LIKELY(kind != HINT))
             request = prefetch_after(core, setting, name, why, request);
     }
-    list->count = list_code(batch, setting, &code, batch->lookups.data_count, request) - list->words;
+    list->count = list_code(lookups, setting, &code, lookups->data_count, request) - list->words;
     batch->counters[WRITE_BACKS] += write_backs;
 }
 

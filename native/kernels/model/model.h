@@ -90,6 +90,12 @@ INLINE struct gatherer *gatherer_of(const struct hierarchy *model, const struct 
     return model->gatherers[model->stage_count > 1 ? thread->index % model->stage_count : 0];
 }
 
+/* threads.c. A thread gets its core when it first runs. `gatherer` may keep its L1I as a spare. */
+void cs_start_thread(struct hierarchy *model, struct cs_thread *thread);
+void cs_place_thread(struct hierarchy *model, struct modelled_thread *state);
+void cs_end_thread(struct hierarchy *model, struct modelled_thread *state,
+                   struct gatherer *gatherer);
+
 /* outcomes.c */
 void cs_name_outcomes(uint8_t by_counter[COUNTERS]);
 void cs_note_fresh_page(struct hierarchy *model, uint32_t first_line, bool is_huge);

@@ -34,7 +34,7 @@ INLINE void move(struct packing *packing, void *part, size_t bytes) {
     packing->at += (bytes + sizeof *packing->at - 1) / sizeof *packing->at;
 }
 
-/* All but the keys, which stay where they were written. Each length comes before what it measures. */
+/* All but the keys, which stay where they were written. Each length precedes what it measures. */
 INLINE void move_parts(struct packing *packing, struct lookups *lookups, bool has_spans) {
     move(packing, &lookups->data_count,
          offsetof(struct lookups, charges) - offsetof(struct lookups, data_count));

@@ -42,13 +42,14 @@ INLINE void shift_in(uint64_t *set, unsigned count, unsigned way, uint64_t entry
 
 INLINE bool make_data_keys(const struct plan *plan, const uint64_t *slots, unsigned line_shift,
                            uint64_t *keys) {
-    enum { NONE = -256 }; /* in a shuffle: three bytes of zeros */
+    enum { NONE = -256 }; /* added to an index of a shuffle: zeros in the bytes above it */
     __m256i bytes = _mm256_broadcastsi128_si256(_mm_load_si128((void *)plan->inverted_flags));
     __m256i addresses[2];
     for (int half = 0; half < 2; half++) {
         __m128i displacements = _mm_load_si128((void *)&plan->displacements[4 * half]);
         addresses[half] = load_four(slots + 4 * half) + _mm256_cvtepi32_epi64(displacements);
-        __m256i flags = _mm256_shuffle_epi8(bytes, _mm256_setr_epi64x(0, 1, 2, 3) + NONE + 4 * half);
+        __m256i lanes = _mm256_setr_epi64x(0, 1, 2, 3) + 4 * half;
+        __m256i flags = _mm256_shuffle_epi8(bytes, lanes + NONE);
         _mm256_storeu_si256((void *)(keys + 4 * half),
                             (addresses[half] | _mm256_set1_epi64x(key_bits(line_shift))) ^ flags);
     }

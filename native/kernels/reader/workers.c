@@ -2,8 +2,8 @@
  *
  * Each lane has a home thread, whose caches then keep its tables. With too few cores, the reader's
  * own thread is home to the first lane, and the last worker to all that are left over. How the work
- * divides differs from one program to the next, so a thread that has none takes a round from one that
- * has several lanes and has fallen behind. */
+ * divides differs from one program to the next, so a thread that has none takes a round from one
+ * that has several lanes and has fallen behind. */
 #include <sched.h>
 
 #include "lanes.h"

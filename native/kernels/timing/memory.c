@@ -4,7 +4,7 @@
 
 enum {
     LONGEST_STRIDE = 2048, /* bytes, for the prefetcher of L1 */
-    TURN_INSTRUCTIONS = 320, /* a little more than a thread's turn (reader/merge.c) */
+    TURN_INSTRUCTIONS = 320, /* a little more than a thread's short turn (reader/pace.c) */
 };
 
 /* A line passes through each channel between its source and L1, or L2 for `first` = CS_FROM_LL. */

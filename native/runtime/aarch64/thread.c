@@ -34,7 +34,9 @@ void arch_set_tracing(struct thread *thread, bool tracing) { thread->context.is_
 
 void arch_forget_calls(struct thread *thread) { (void)thread; }
 
-void arch_claim_lines(struct arch_context *context, uint8_t *start, uint8_t *end) { (void)context, (void)start, (void)end; }
+void arch_claim_lines(struct arch_context *context, uint8_t *start, uint8_t *end) {
+    (void)context, (void)start, (void)end;
+}
 
 void arch_copy_registers(struct arch_context *to, const struct arch_context *from) {
     memcpy(to->registers, from->registers, sizeof to->registers);

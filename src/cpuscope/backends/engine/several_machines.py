@@ -86,6 +86,7 @@ def _assign_lanes(analyses: Sequence[Analysis]) -> None:
     caches = [[analysis] for analysis in analyses if isinstance(analysis, Hierarchy)]
     timings = [[analysis] for analysis in analyses if isinstance(analysis, Timing)]
     light = [analysis for analysis in analyses if not isinstance(analysis, Hierarchy | Timing)]
-    for lane, members in enumerate(filter(None, [*caches, light, *timings])):
+    lanes: list[Sequence[Analysis]] = [*caches, light, *timings]
+    for lane, members in enumerate(filter(None, lanes)):
         for analysis in members:
             kernels.cs_analysis.from_address(analysis.handle).lane = lane
