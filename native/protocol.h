@@ -51,6 +51,13 @@ struct cs_bell {
     _Atomic uint32_t rings, sleeping;
 };
 
+/* Read this before looking for work, and pass it to the futex wait on `rings` if there is none. */
+static inline uint32_t cs_bell_listen(struct cs_bell *bell) {
+    uint32_t rings = bell->rings;
+    bell->sleeping = 1;
+    return rings;
+}
+
 /* For the ringer, once it has published its news. The count changes after `sleeping` is cleared, or
  * a listener that had yet to sleep could do so with nobody left to wake it. */
 static inline bool cs_bell_must_wake(struct cs_bell *bell) {

@@ -48,8 +48,7 @@ static bool wait_for_reader(struct thread *thread, struct cs_progress *progress,
     struct cs_bell *bell = &channel_of(thread)->progress;
     progress->wanted = events;
     while (progress->events < events && supervisor_is_alive()) {
-        uint32_t rings = bell->rings;
-        bell->sleeping = 1;
+        uint32_t rings = cs_bell_listen(bell);
         bell_ring(&runtime.control->reader);
         if (progress->events < events)
             futex_wait(&bell->rings, rings, PATIENCE_NANOSECONDS);

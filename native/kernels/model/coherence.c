@@ -10,7 +10,8 @@
 
 enum { LEAST_DIRECTORY = 1 << 12, LARGEST_DIRECTORY = 1 << 21 };
 enum { WEAR_OF_SEARCH = 4 }; /* of a core in vain, where setting a bit wears the directory by 1 */
-enum { BOUNCE_LOOKUPS = 6144 }; /* more than a long turn has (reader/pace.c) */
+/* On a core's bounce clock, which counts data lookups, but only so many for each of its turns. */
+enum { BOUNCE_WINDOW = 6144, MOST_FOR_TURN = BOUNCE_WINDOW / 3 };
 
 void cs_directory_drop(struct directory *directory) {
     free(directory->visitors);
@@ -139,11 +140,13 @@ static enum level snoop_private_levels(struct hierarchy *model, unsigned lookup,
     return modified;
 }
 
-static void invalidate(const struct holder *holder) {
+static void invalidate(const struct holder *holder, uint64_t name) {
     if (holder->entries[IN_L1D])
         cs_front_remove_line(holder->core->data, holder->entries[IN_L1D]);
-    if (holder->entries[IN_L1I])
-        *holder->entries[IN_L1I] = 0;
+    /* Threads that share a core may each have put it there. */
+    for (uint64_t *entry = holder->entries[IN_L1I]; entry;
+         entry = cs_sets_find(&holder->core->l1i, name))
+        *entry = 0;
     if (holder->entries[IN_L2])
         cs_sets_remove(&holder->core->l2, holder->entries[IN_L2]);
 }
@@ -165,12 +168,20 @@ static void note_transfer(struct batch *batch, reason why, const struct core *ho
         (struct transfer){holder->thread, lookup_in(why), kind};
 }
 
+void cs_change_core(struct hierarchy *model, struct core *core) {
+    uint64_t lookups = core->time - core->turn_began;
+    core->bounce_clock += lookups < MOST_FOR_TURN ? lookups : MOST_FOR_TURN;
+    core->turn_began = core->time;
+    model->analysis.contention = model->bounces;
+    model->batch.core = core;
+}
+
 /* The line leaves another core's L1D. It bounces if this core takes it so three times running. */
 static void check_for_bounce(struct hierarchy *model, uint64_t name) {
     struct core *core = model->batch.core;
-    uint64_t time = core->turn_began;
-    model->bounces += was_noted_lately(core->taken, name, time, BOUNCE_LOOKUPS, true) &&
-                      was_noted_lately(core->retaken, name, time, BOUNCE_LOOKUPS, true);
+    uint64_t time = core->bounce_clock;
+    model->bounces += was_noted_lately(core->taken, name, time, BOUNCE_WINDOW, true) &&
+                      was_noted_lately(core->retaken, name, time, BOUNCE_WINDOW, true);
 }
 
 unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *entry,
@@ -203,7 +214,7 @@ unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *
         if (holder->entries[IN_L1D] && (writes || modified == IN_L1D))
             check_for_bounce(model, name);
         if (writes) {
-            invalidate(holder);
+            invalidate(holder, name);
         } else if (modified != LEVELS) {
             make_clean(holder);
             *entry |= DIRTY;

@@ -62,6 +62,7 @@ struct core {
     /* By the last level's set, modulo their number: whether an entry may name it as its writer. */
     uint64_t written_sets[WRITTEN_SETS / 64];
     recent_names pending[2]; /* its misses behind the first level, by enum sought */
+    uint64_t bounce_clock;
     recent_names taken, retaken; /* from another core's L1D */
 };
 

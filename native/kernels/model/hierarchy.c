@@ -46,13 +46,10 @@ static void begin_turn(struct hierarchy *model, struct cs_thread *thread) {
     if (!state->core)
         cs_place_thread(model, state);
     struct core *core = state->core;
-    if (core != model->batch.core) {
-        core->turn_began = core->time;
-        model->analysis.contention = model->bounces;
-    }
+    if (core != model->batch.core)
+        cs_change_core(model, core);
     core->thread = thread;
     cs_core_enter(core, thread->space);
-    model->batch.core = core;
     model->batch.counters = counters;
     cs_directory_update(model);
 }

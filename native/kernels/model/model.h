@@ -35,8 +35,8 @@ struct modelled_thread {
 
 /* One build of the passes. */
 struct passes {
-    /* Appends the lookups of the records that begin in a slice to the batch, running it whenever
-     * it is full. Returns the record after them. */
+    /* Appends the lookups of the records that begin in a slice to the gatherer's, and orders them
+     * looked up whenever those are full. Returns the record after them. */
     const uint64_t *(*gather)(struct gatherer *, const struct cs_slice *);
     void (*fetch)(struct gatherer *, uint64_t unit, size_t time, origin place);
     void (*look_up)(struct hierarchy *);
@@ -131,6 +131,7 @@ bool cs_backlog_help(struct cs_analysis *analysis);
 void cs_backlog_clear(struct hierarchy *model);
 
 /* coherence.c */
+void cs_change_core(struct hierarchy *model, struct core *core); /* for a turn of its own */
 void cs_directory_update(struct hierarchy *model); /* before a thread's batches */
 bool cs_directory_is_crowded(const struct directory *directory);
 void cs_directory_drop(struct directory *directory);

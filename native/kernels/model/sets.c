@@ -18,7 +18,7 @@ uint64_t *cs_sets_find(const struct sets *sets, uint64_t name) {
     uint64_t *set = sets->entries + set_of(sets, name) * sets->stride;
     unsigned found = 0; /* An early exit would be a branch that the host cannot predict. */
     for (unsigned way = 0; way < sets->ways; way++)
-        found += (way + 1) & -same_name(set[way], name);
+        found = same_name(set[way], name) ? way + 1 : found;
     return found ? &set[found - 1] : NULL;
 }
 

@@ -155,5 +155,5 @@ static inline void leave_span(const struct call_tracker *tracker, struct tracked
 /* After each slice, even one whose records the analysis has passed over. */
 static inline void end_slice(struct call_tracker *tracker, const struct cs_slice *slice) {
     if (slice->freed_bytecode)
-        cs_python_code_map_free(&tracker->python.code_map, slice);
+        cs_python_code_freed(&tracker->python.code_map, slice);
 }

@@ -1,5 +1,7 @@
 #include "count_rows.h"
 
+#include <stdlib.h>
+
 #include "allocate.h"
 
 static size_t bytes_of(const struct count_rows *rows, unsigned half, size_t count) {
@@ -19,12 +21,21 @@ void cs_rows_extend(struct count_rows *rows, size_t count) {
     rows->count = count > rows->count ? count : rows->count;
 }
 
+void cs_rows_init_one(struct count_rows *rows, struct row_shape shape) {
+    *rows = (struct count_rows){.count = 1, .shape = shape};
+    for (unsigned half = DENSE; half < HALVES; half++)
+        rows->counts[half] = cs_allocate(bytes_of(rows, half, 1));
+}
+
 void cs_rows_deinit(struct count_rows *rows) {
-    for (unsigned half = DENSE; half < HALVES && rows->capacity; half++)
-        cs_unreserve(rows->counts[half], bytes_of(rows, half, rows->capacity));
+    for (unsigned half = DENSE; half < HALVES; half++)
+        if (rows->capacity)
+            cs_unreserve(rows->counts[half], bytes_of(rows, half, rows->capacity));
+        else
+            free(rows->counts[half]);
 }
 
 void cs_counted_init(struct counted *counted, struct row_shape shape) {
-    *counted = (struct counted){.row.shape = shape};
-    cs_rows_extend(&counted->row, 1);
+    counted->lacks_sparse = false;
+    cs_rows_init_one(&counted->row, shape);
 }

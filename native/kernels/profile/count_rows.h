@@ -35,6 +35,7 @@ struct counted {
 
 /* Adds rows of zeros until there are `count`. */
 void cs_rows_extend(struct count_rows *rows, size_t count);
+void cs_rows_init_one(struct count_rows *rows, struct row_shape shape); /* never to be extended */
 void cs_rows_deinit(struct count_rows *rows);
 void cs_counted_init(struct counted *counted, struct row_shape shape);
 

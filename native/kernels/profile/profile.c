@@ -298,8 +298,7 @@ static void end_code(struct profile *profile, const struct cs_code *code) {
 
 static void start_thread(struct profile *profile, struct tracked_thread *thread) {
     struct profiled_thread *own = thread->own = cs_allocate(sizeof *own);
-    own->totals.shape = profile->shape;
-    cs_rows_extend(&own->totals, 1);
+    cs_rows_init_one(&own->totals, profile->shape);
     /* Its earlier frames have added places, and it may never run an instruction. */
     cs_rows_extend(&profile->tables.by_place, profile->tracker.symbol_map.place_count);
     cs_open_calls_init(&own->native, &profile->tables.native);

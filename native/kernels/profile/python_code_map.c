@@ -325,7 +325,7 @@ static struct python_thread *find_thread(const struct python_process *process,
     return found;
 }
 
-void cs_python_code_map_free(struct python_code_map *map, const struct cs_slice *slice) {
+void cs_python_code_freed(struct python_code_map *map, const struct cs_slice *slice) {
     struct python_process *process = cs_python_process(map, slice->thread->space);
     struct python_code code = cs_python_code_known(map, process, slice->freed_bytecode);
     if (code.body)

@@ -91,9 +91,9 @@ struct python_code_map {
 void cs_python_code_map_init(struct python_code_map *map, const struct origin_rule *rules);
 void cs_python_code_map_deinit(struct python_code_map *map);
 /* Takes every notice. A thread's process exists from its CS_THREAD_STARTED. */
-/* After a slice that has a `freed_bytecode`. */
-void cs_python_code_map_free(struct python_code_map *map, const struct cs_slice *slice);
 void cs_python_code_map_notify(struct python_code_map *map, const struct cs_notice *notice);
+/* After a slice that has a `freed_bytecode`. */
+void cs_python_code_freed(struct python_code_map *map, const struct cs_slice *slice);
 struct python_process *cs_python_process(const struct python_code_map *map,
                                          const struct cs_space *space);
 

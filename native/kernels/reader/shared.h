@@ -36,13 +36,6 @@ void cs_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t nanosecon
 void cs_futex_wake(_Atomic uint32_t *word);
 void cs_bell_ring(struct cs_bell *bell);
 
-/* Read this before looking for work, and pass it to cs_futex_wait on `rings` if there is none. */
-static inline uint32_t cs_bell_listen(struct cs_bell *bell) {
-    uint32_t rings = bell->rings;
-    bell->sleeping = 1;
-    return rings;
-}
-
 /* `progress` is one of the channel's own. */
 static inline void cs_advance(struct cs_channel *channel, struct cs_progress *progress,
                               uint64_t events) {

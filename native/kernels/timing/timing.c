@@ -309,6 +309,8 @@ void cs_timing_reset(struct cs_analysis *analysis) {
         state->pipeline = NULL;
         memset(state->samples, 0, state->sample_count * sizeof *state->samples);
         state->progress.schedule.age_offset = -position_of(state);
+        state->first_group = cs_first_group(state->progress.schedule.salt, 0);
+        state->progress.schedule.first_group = state->first_group;
         state->clock = timing->longest;
         state->smoothed = 0;
     }

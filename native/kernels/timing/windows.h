@@ -5,7 +5,8 @@
  * slot and grow with the age of the thread or region, so short work is timed whole.
  *
  * Positions are in words of the thread's trace, and a record lies where its header does. So the
- * choice repeats from run to run, and each analysis can make it without counting instructions. */
+ * choice repeats from run to run, as far as the order of threads does, and each analysis can make it
+ * without counting instructions. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
