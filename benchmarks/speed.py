@@ -75,11 +75,12 @@ def parallel_programs():
     """Real programs with several threads or processes."""
     timing_set.build()
     pairs = SOURCES.parent / "pairs"
+    header = SOURCES.parents[1] / "src/cpuscope/include"
     objects = [f"{name}.o" for name in ("blocking", "dispatch", "horner", "layout", "padding")]
     commands = {
         "xz -T4": ["xz", "-1", "-T4", "--block-size=500k", "-c", "half"],
         "sort --parallel=4": ["sort", "--parallel=4", "text", "text"],
-        "make -j2": ["make", "-Bj2", f"VPATH={pairs}", "CFLAGS=-O2", *objects],
+        "make -j2": ["make", "-Bj2", f"VPATH={pairs}", f"CFLAGS=-O2 -I{header}", *objects],
         "server.py": [PYTHON, str(SOURCES / "server.py")],
     }
     return {name: Workload(words) for name, words in commands.items() if shutil.which(words[0])}
