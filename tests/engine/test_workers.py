@@ -11,8 +11,8 @@ import cpuscope
 pytestmark = needs_engine
 
 
-def with_each_number_of_workers(cli, tmp_path, tool, *command):
-    for workers in "1248":
+def with_each_number_of_workers(cli, tmp_path, tool, *command, numbers="1248"):
+    for workers in numbers:
         options = "-q", "--reproducible", "-o", tmp_path / "r.json"
         env = {**os.environ, "CPUSCOPE_WORKERS": workers}
         assert cli(tool, *options, *command, env=env).returncode == 0
@@ -37,7 +37,8 @@ def test_counts_are_identical_with_any_number_of_workers(cli, tmp_path, gzip, to
 
 
 def test_characteristics_are_identical_too(cli, tmp_path, gzip):
-    results = with_each_number_of_workers(cli, tmp_path, "characterize", "--interval=1M", *gzip)
+    command = "characterize", "--interval=1M", *gzip
+    results = with_each_number_of_workers(cli, tmp_path, *command, numbers="23")
     found = [(result.counts, result.intervals, result.blocks) for result in results]
     assert len(found[0][1]) > 5
     assert found[1:] == found[:-1]

@@ -10,7 +10,7 @@
 #include <sys/time.h>
 #include <time.h>
 
-static int never[2];
+static int never[2], no_events;
 static _Atomic long handled;
 
 static void *reads(void *) { CHECK(read(never[0], &(char){0}, 1) == 12345); }
@@ -18,7 +18,7 @@ static void *polls(void *) { CHECK(poll(&(struct pollfd){never[0], POLLIN, 0}, 1
 static void *sleeps(void *) { CHECK(nanosleep(&(struct timespec){100000, 0}, NULL) == 12345); }
 
 static void *waits_for_events(void *) {
-    CHECK(epoll_wait(epoll_create(1), &(struct epoll_event){0}, 1, -1) == 12345);
+    CHECK(epoll_wait(no_events, &(struct epoll_event){0}, 1, -1) == 12345);
 }
 
 static void *waits_for_condition(void *) {
@@ -54,6 +54,7 @@ int main(void) {
     char line[64];
     pthread_t thread;
     CHECK(!pipe(never));
+    no_events = epoll_create(1); /* Here, so that its descriptors are all open once it is ready. */
     CHECK(!getenv("AS_NOBODY") || !setuid(65534));
     signal(SIGUSR1, note);
     for (unsigned i = 0; i < sizeof bodies / sizeof *bodies; i++)
