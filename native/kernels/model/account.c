@@ -12,7 +12,7 @@ static void absorb(struct batch *batch, unsigned table, struct verdicts *verdict
     if (!(key & SAME_ACCESS))
         memset(worst, 0, VIEWS / 2);
     for (unsigned view = 0; outcome && view < VIEWS; view++) {
-        if (!(views_of[key & KIND] >> view % 3 & 1))
+        if (!(views_of[kind_in_key(key)] >> view % 3 & 1))
             continue;
         uint8_t better = outcome < worst[view] ? outcome : worst[view];
         worst[view] += outcome - better;
@@ -85,17 +85,16 @@ static void add_contact(struct hierarchy *model, size_t lookup, uint64_t line,
     const struct batch *batch = &model->batch;
     struct cs_contacts *contacts = model->contacts;
     const struct lookups *lookups = &batch->lookups;
-    struct span span = lookups->spans[lookup];
     CS_GROW(contacts->items, contacts->capacity, contacts->count + 1);
     contacts->items[contacts->count++] = (struct cs_contact){
         .record = lookups->records[lookups->origins[lookup] / PER_RECORD],
         .thread = batch->core->thread,
         .holder = transfer.holder,
         .line = line,
-        .address = (lookups->data[lookup] & line_mask(model->machine.line_shift)) + span.first,
-        .size = span.last - span.first + 1,
+        .address = address_in(lookups->data[lookup]),
+        .size = lookups->reaches[lookup] + 1,
         .instruction = lookups->origins[lookup] % PER_RECORD,
-        .direction = directions[lookups->data[lookup] & KIND],
+        .direction = directions[kind_in_key(lookups->data[lookup])],
         .transfer = transfer.kind,
     };
 }
@@ -114,7 +113,7 @@ static void hand_over_contacts(struct hierarchy *model) {
             add_contact(model, lookup, line, batch->transfers[next++]);
         if (next > first)
             model->moved_lines[hash / 64] |= 1ull << hash % 64;
-        else if (model->moved_lines[hash / 64] >> hash % 64 & 1 && (key & KIND) != HINT)
+        else if (model->moved_lines[hash / 64] >> hash % 64 & 1 && kind_in_key(key) != HINT)
             add_contact(model, lookup, line, (struct transfer){0});
     }
 }

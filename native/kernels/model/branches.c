@@ -137,9 +137,10 @@ INLINE const uint64_t *gather_with(struct branches *model, struct cs_thread *thr
     uint64_t *passes = counts_paths ? path_counter->passes_of(path_counter, thread) : NULL;
     size_t indirects = 0, stack_moves = 0;
     uint32_t position = 0;
+    uint32_t next_header = *record;
     for (end = end - record > WORD_LIMIT ? record + WORD_LIMIT : end; record < end;) {
-        uint32_t header = *record;
-        READ_AHEAD(record);
+        uint32_t header = next_header;
+        const uint64_t *next = read_ahead(record, &next_header);
         struct plan *plan = &plans->by_path[cs_record_path(header)];
         if (UNLIKELY(!(plan->ending & IS_REGULAR)))
             take_unusual(model, thread, plan, record);
@@ -158,7 +159,7 @@ INLINE const uint64_t *gather_with(struct branches *model, struct cs_thread *thr
         position += plan->step;
         indirects += plan->is_indirect;
         stack_moves += plan->moves_stack;
-        record += cs_record_words(header);
+        record = next;
     }
     model->of_conditionals.count = conditionals_in(position);
     model->of_indirects.count = indirects;

@@ -1,7 +1,6 @@
 /* One modelled core: its private caches and TLBs, but for those that the first stage has. */
 #pragma once
 #include "front.h"
-#include "lookups.h"
 
 enum { MAX_FILL_WINDOW = 64, MAX_PREFETCH_DEGREE = 8 };
 

@@ -8,7 +8,7 @@ struct expansion {
     struct lookups *lookups;
     const uint64_t *record; /* NULL if the batch has room, and must not be run */
     unsigned instruction;
-    unsigned joins; /* the SAME_ flags of the next lookup */
+    uint64_t joins; /* the SAME_ flags of the next lookup */
 };
 
 static origin origin_of(const struct expansion *e) {
@@ -42,14 +42,12 @@ INLINE void add_lookup(struct expansion *e, enum kind kind, uint64_t first, uint
     struct lookups *lookups = e->lookups;
     if (UNLIKELY(lookups->data_count >= DATA_LIMIT) && e->record)
         run_lookups(e, LOOK_UP_PART);
-    unsigned line_shift = e->model->machine.line_shift, index = lookups->data_count++;
-    uint64_t within = (1u << line_shift) - 1;
-    lookups->data[index] =
-        KEY_MARK | (first & line_mask(line_shift)) | key_flags(kind, line_shift) | e->joins;
+    unsigned index = lookups->data_count++;
+    lookups->data[index] = address_in(first) | key_flags(kind) | e->joins;
     e->joins = SAME_INSTRUCTION;
     if (lookups->keeps_origins) {
         lookups->origins[index] = origin_of(e);
-        lookups->spans[index] = (struct span){first & within, last & within};
+        lookups->reaches[index] = last - first;
     }
 }
 
@@ -68,11 +66,11 @@ void cs_expand_lanes(struct gatherer *gatherer, const struct plan *plan, const u
     const struct plan_details *details = details_of(gatherer->plans, plan);
     struct expansion e = {gatherer->model, gatherer, gatherer->lookups, .record = NULL};
     for (unsigned lane = 0; lane < plan->data_count; lane++) {
-        unsigned flags = ~plan->inverted_flags[lane];
+        uint64_t flags = flags_of(plan, lane);
         e.instruction = details->data_instructions[lane];
         e.joins = flags & SAME_INSTRUCTION;
-        add_access(&e, flags & KIND, slots[lane] + plan->displacements[lane],
-                   plan->reaches[lane] + 1u);
+        add_access(&e, kind_in_key(flags), slots[lane] + plan->displacements[lane],
+                   details->reaches[lane] + 1u);
     }
 }
 
@@ -151,7 +149,7 @@ void cs_expand_long_string(struct hierarchy *model, const struct cs_path *path, 
 }
 
 static void add_fetch(const struct expansion *e, uint64_t line, unsigned line_shift) {
-    e->model->passes->fetch(e->gatherer, code_unit(line, line_shift), e->lookups->data_count,
+    e->model->passes->fetch(e->gatherer, code_key(line << line_shift), e->lookups->data_count,
                             origin_of(e));
 }
 

@@ -33,7 +33,7 @@ INLINE void mark_fills_with(struct batch *batch, struct setting setting, enum so
         size_t lookup = miss->lookup;
         uint64_t key = keys[lookup];
         uint64_t mask = sought == LINES ? line_mask(setting.line_shift)
-                                        : UINT64_MAX << shift_of_page(miss->name);
+                                        : address_in(UINT64_MAX << shift_of_page(miss->name));
         flags |= key;
         mark_matches(&keys[lookup + 1], window, key, mask, &verdicts->outcomes[lookup + 1],
                      1 + MERGED);
@@ -56,7 +56,7 @@ SEPARATE void count_merges(struct batch *batch, unsigned table, struct verdicts 
     if (!verdicts->flags)
         return;
     bool is_charged = false;
-    for (unsigned kind = 0; kind <= KIND; kind++)
+    for (unsigned kind = 0; kind < DATA_KINDS; kind++)
         is_charged |= batch->is_charged[table + kind * OUTCOMES + MERGED];
     uint64_t flags = 0, by_kind = 0; /* 16 bits for each kind, so that it stays in a register */
     memset(&verdicts->outcomes[count], 0, MAX_FILL_WINDOW);
@@ -65,13 +65,13 @@ SEPARATE void count_merges(struct batch *batch, unsigned table, struct verdicts 
              bits &= bits - 1) {
             size_t lookup = first + __builtin_ctzll(bits);
             uint64_t key = batch->lookups.data[lookup];
-            by_kind += 1ull << 16 * (key & KIND);
+            by_kind += 1ull << 16 * kind_in_key(key);
             flags |= key;
             if (is_charged)
                 charge(batch, batch->lookups.origins[lookup],
-                       table + (key & KIND) * OUTCOMES + MERGED, 1);
+                       table + kind_in_key(key) * OUTCOMES + MERGED, 1);
         }
     verdicts->flags |= flags;
-    for (unsigned kind = 0; kind <= KIND; kind++)
+    for (unsigned kind = 0; kind < DATA_KINDS; kind++)
         batch->counters[table + kind * OUTCOMES + MERGED] += (uint16_t)(by_kind >> 16 * kind);
 }

@@ -3,10 +3,13 @@
 #pragma once
 #include "pass.h"
 
+/* With a mark, so that page 0 does not match an empty shortcut. */
+INLINE uint64_t page_in(uint64_t key) { return (address_in(key) | KEY_MARK) >> PAGE_SHIFT; }
+
 /* For a key whose page has no shortcut. Returns the page's slot, and lists it if it missed. */
 INLINE size_t look_up_page(struct front *front, struct setting setting, unsigned stride,
                            uint64_t key, size_t lookup, struct misses *misses) {
-    uint64_t address = key & ~KEY_MARK, page = key >> PAGE_SHIFT;
+    uint64_t address = address_in(key), page = page_in(key);
     unsigned page_shift = page_shift_at(&front->view, address), way;
     uint64_t name = name_page(address, page_shift);
     uint32_t *bucket = name_bucket(front, name);
@@ -38,19 +41,14 @@ SEPARATE size_t look_up_page_apart(const struct hierarchy *model, struct front *
     return look_up_page(front, geometry_of(model, false), front->tlb.stride, key, lookup, misses);
 }
 
-/* The slots of a unit's line and page, if `are_slots` says so. */
-INLINE size_t shortcut_of(const struct front *front, size_t capacity, uint64_t unit) {
-    return front->line_shortcuts[low_bits(unit, __builtin_ctzll(last_line_place(capacity) + 1))] ^
-           unit << PAGE_SLOT_BITS;
+INLINE size_t place_of(struct setting setting, uint64_t key) {
+    return bit_field(key, setting.line_shift,
+                     __builtin_ctzll(last_line_place(setting.capacity) + 1));
 }
 
-INLINE bool are_slots(size_t slots, size_t capacity) {
-    return slots < (last_line_place(capacity) + 1) << PAGE_SLOT_BITS;
-}
-
-INLINE void stamp_hit(struct front *front, size_t slots, stamp now) {
-    front->page_stamps[(uint16_t)slots] = now;
-    front->line_stamps[slots >> PAGE_SLOT_BITS] = now;
+INLINE void stamp_hit(struct front *front, uint64_t shortcut, stamp now) {
+    front->page_stamps[page_slot_in(shortcut)] = now;
+    front->line_stamps[line_slot_in(shortcut)] = now;
 }
 
 /* For a key with no shortcut, which it is then given. Writes to `miss` if its line missed, and
@@ -59,17 +57,16 @@ INLINE struct miss *search(const struct hierarchy *model, struct front *front,
                            struct setting setting, unsigned stride, uint64_t key, bool is_code,
                            size_t lookup, stamp now, struct miss *miss,
                            struct misses *page_misses) {
-    size_t page = front->page_shortcuts[(key >> PAGE_SHIFT) & last_page_place(setting.capacity)] ^
-                  key >> PAGE_SHIFT;
+    size_t page =
+        front->page_shortcuts[page_in(key) & last_page_place(setting.capacity)] ^ page_in(key);
     if (UNLIKELY(page > last_page_place(setting.capacity)))
         page = look_up_page_apart(model, front, key, lookup, page_misses);
     front->page_stamps[page] = now;
     front->spans[page] |= 1ull << (key >> 6) % 64;
 
-    uint64_t unit = key >> (setting.line_shift - 1);
     uint64_t address = key & line_mask(setting.line_shift);
     uint64_t name = name_line(&front->view, address, setting.line_shift);
-    uint64_t entry = name | (unit & DIRTY);
+    uint64_t entry = name | (key & WRITES ? DIRTY : 0);
     size_t slot = start_of(&front->cache, setting, stride, name);
     unsigned way;
     if (LIKELY(!find_way(&front->lines[slot], stride, name, &way))) {
@@ -85,11 +82,8 @@ INLINE struct miss *search(const struct hierarchy *model, struct front *front,
     front->line_stamps[slot] = now;
     front->page_of_line[slot] = page;
     drop_line(front, slot);
-    unit &= ~1ull;
-    front->place_of_line[slot] = unit & last_line_place(setting.capacity);
-    uint64_t *pair = &front->line_shortcuts[unit & last_line_place(setting.capacity)];
-    pair[0] = (unit ^ slot) << PAGE_SLOT_BITS | page;
-    pair[1] = ((unit ^ 1 ^ slot) << PAGE_SLOT_BITS | page) & -(entry & DIRTY);
+    size_t place = front->place_of_line[slot] = place_of(setting, key);
+    front->line_shortcuts[place] = shortcut_for(key, entry & DIRTY, slot, page);
     return miss;
 }
 
@@ -99,27 +93,25 @@ INLINE void load_and_store_with(struct hierarchy *model, struct setting setting,
     struct front *front = batch->core->data;
     struct miss *miss = batch->data_misses[LINES].items;
     make_time(front, lookups->data_count);
-    lookups->data[lookups->data_count] = 0; /* It can have no shortcut. */
+    lookups->data[lookups->data_count] = NO_SHORTCUT;
     /* Counting by the stamp saves a register and an addition. */
     size_t first = front->now;
     const uint64_t *key_at = (const uint64_t *)((uintptr_t)lookups->data - first * sizeof *key_at);
-    size_t half_line = setting.line_shift - 1;
     OPAQUE(key_at);
-    OPAQUE(half_line);
     for (size_t now = first;; now++) {
         for (;;) {
 #pragma GCC unroll 4
             for (unsigned i = 0; i < 4; i++, now++) {
                 OPAQUE(now);
-                size_t slots = shortcut_of(front, setting.capacity, key_at[now] >> half_line);
-                if (UNLIKELY(!are_slots(slots, setting.capacity)))
+                uint64_t shortcut = front->line_shortcuts[place_of(setting, key_at[now])];
+                if (UNLIKELY((key_at[now] + shortcut) & MISMATCH))
                     goto no_shortcut;
-                stamp_hit(front, slots, now);
+                stamp_hit(front, shortcut, now);
             }
         }
     no_shortcut:
         OPAQUE(now);
-        if (UNLIKELY(!key_at[now]))
+        if (UNLIKELY(key_at[now] == NO_SHORTCUT))
             break;
         miss = search(model, front, setting, stride, key_at[now], false, now - first, now, miss,
                       &batch->data_misses[PAGES]);

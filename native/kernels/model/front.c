@@ -30,7 +30,6 @@ static void mark_padding(const struct sets *sets, stamp *stamps) {
 static void begin(struct front *front) {
     front->now = FIRST_STAMP;
     front->view = (struct view){.machine = front->view.machine};
-    drop_pair(front->line_shortcuts);
     mark_padding(&front->cache, front->line_stamps);
     mark_padding(&front->tlb, front->page_stamps);
 }

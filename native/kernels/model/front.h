@@ -1,22 +1,19 @@
 /* A first-level cache with its TLB, laid out for hits, which most lookups are.
  *
  * Entries stay in their slots, and a hit only stamps the slots of its line and its page with the
- * time. A table of shortcuts leads from a virtual address straight to the slots. The place of a
- * `unit` (unit % size) holds the unit XOR its slots, so one more XOR gives the slots if it is the
- * right unit, and a number beyond them if not. A shortcut may be dropped at any time, and must be
- * when what it promises ends.
+ * time. Tables of shortcuts lead from a virtual address straight to the slots, by the line's or the
+ * page's number modulo their size. A shortcut may be dropped at any time, and must be when what it
+ * promises ends. An empty one is 0.
  *
- *   cache: the unit is line * 2 + is_write; it promises the line, dirty if written, and its page
- *   TLB:   the unit is the 4 KiB page, even within a huge one; it promises the translation */
+ *   cache: it promises the line, whether that is dirty, and its page; see `shortcut_for`
+ *   TLB:   the number of a 4 KiB page, even within a huge one, XOR the slot of its translation */
 #pragma once
-#include "view.h"
+#include "lookups.h"
 
 enum { NAME_BUCKET_BITS = 11, USUAL_CAPACITY = 2048 };
 enum { SHORTCUTS_PER_SLOT = 8 }; /* so that two busy lines seldom compete for a place */
-/* Zero is no real unit's shortcut either. This also fails unit 0, that of a plan with no lanes. */
-#define NO_SHORTCUT (1ull << 62)
-/* A line's shortcut has its page's slot in so many bits, and above them its own slot and unit. */
-enum { PAGE_SLOT_BITS = 16 };
+/* A line's shortcut has its own slot in the lowest bits, and its page's in the highest. */
+enum { LINE_SLOT_BITS = 18, PAGE_SLOT_AT = ADDRESS_BITS + 3 };
 
 /* Only the order within a set matters, so stamps are renumbered before they outgrow 16 bits. They
  * take 32 because AMD's cores need twice as long for a narrower store. */
@@ -25,7 +22,7 @@ enum { EMPTY_STAMP = 0, FIRST_STAMP = 512, PADDING_STAMP = UINT16_MAX };
 
 /* The tables have room for any machine (machine/limits.py), so that one register reaches them all.
  * The odd sizes keep their busy beginnings in different sets of the host's cache. */
-enum { LINE_ROOM = (1 << 18) + 576, PAGE_ROOM = (1 << 13) + 96 };
+enum { LINE_ROOM = (1 << LINE_SLOT_BITS) + 576, PAGE_ROOM = (1 << 13) + 96 };
 
 struct front {
     struct sets cache, tlb;
@@ -46,7 +43,7 @@ struct front {
     /* By the cache's. */
     stamp line_stamps[LINE_ROOM];
     uint32_t page_of_line[LINE_ROOM];  /* the TLB's slot */
-    uint32_t place_of_line[LINE_ROOM]; /* that of its shortcut for reads */
+    uint32_t place_of_line[LINE_ROOM]; /* that of its shortcut */
     uint64_t lines[LINE_ROOM];
 
     uint64_t page_shortcuts[LINE_ROOM / 2], line_shortcuts[];
@@ -73,11 +70,22 @@ INLINE uint32_t *name_bucket(struct front *front, uint64_t name) {
     return &front->page_names[(name >> NAME_SHIFT) * GOLDEN >> (64 - NAME_BUCKET_BITS)];
 }
 
-/* For reads and for writes. */
-INLINE void drop_pair(uint64_t *shortcuts) { shortcuts[0] = shortcuts[1] = NO_SHORTCUT; }
+/* Between its slots, a shortcut is the negative of its key, so that the two add up to nothing. One
+ * for a clean line adds WRITES, which a write's key then carries into NO_SHORTCUT. */
+INLINE uint64_t shortcut_for(uint64_t key, bool is_dirty, size_t line_slot, size_t page_slot) {
+    const uint64_t between_slots = (1ull << PAGE_SLOT_AT) - (1 << LINE_SLOT_BITS);
+    uint64_t of_read = key & between_slots & ~WRITES;
+    return ((!is_dirty * WRITES - of_read) & between_slots) | line_slot | page_slot << PAGE_SLOT_AT;
+}
+
+/* The bits of that sum that must be 0. Those below belong to the place, and take up a carry. */
+#define MISMATCH ((WRITES - (2 << LINE_SLOT_BITS)) | NO_SHORTCUT | KEY_MARK)
+
+INLINE size_t line_slot_in(uint64_t shortcut) { return shortcut % (1 << LINE_SLOT_BITS); }
+INLINE size_t page_slot_in(uint64_t shortcut) { return shortcut >> PAGE_SLOT_AT; }
 
 INLINE void drop_line(struct front *front, size_t slot) {
-    drop_pair(&front->line_shortcuts[front->place_of_line[slot]]);
+    front->line_shortcuts[front->place_of_line[slot]] = 0;
 }
 
 void cs_front_drop_huge_page(struct front *front, size_t slot);
@@ -91,10 +99,10 @@ INLINE void drop_page(struct front *front, size_t slot, size_t capacity, unsigne
     uint64_t page = front->pages[slot] >> NAME_SHIFT;
     front->page_shortcuts[page & last_page_place(capacity)] = 0;
     uint64_t *of_page =
-        &front->line_shortcuts[page << (PAGE_SHIFT + 1 - line_shift) & last_line_place(capacity)];
+        &front->line_shortcuts[page << (PAGE_SHIFT - line_shift) & last_line_place(capacity)];
     for (uint64_t spans = front->spans[slot]; spans; spans &= spans - 1)
         for (unsigned byte = 0; byte < 64; byte += 1 << line_shift)
-            drop_pair(&of_page[2 * ((64 * __builtin_ctzll(spans) + byte) >> line_shift)]);
+            of_page[(64 * __builtin_ctzll(spans) + byte) >> line_shift] = 0;
     front->spans[slot] = 0;
 }
 

@@ -27,12 +27,12 @@ INLINE struct setting gathering_setting(const struct gatherer *gatherer,
 
 /* `time` is the number of data lookups before it. */
 INLINE void fetch_with(struct gatherer *gatherer, struct setting setting, unsigned stride,
-                       uint64_t unit, stamp now, size_t time, origin place) {
+                       uint64_t key, stamp now, size_t time, origin place) {
     struct lookups *lookups = gatherer->lookups;
     struct front *front = gatherer->code;
-    size_t slots = shortcut_of(front, setting.capacity, unit);
-    if (are_slots(slots, setting.capacity)) {
-        stamp_hit(front, slots, now);
+    uint64_t shortcut = front->line_shortcuts[place_of(setting, key)];
+    if (!((key + shortcut) & MISMATCH)) {
+        stamp_hit(front, shortcut, now);
         return;
     }
     struct misses *lines = &lookups->code_misses[LINES];
@@ -40,23 +40,22 @@ INLINE void fetch_with(struct gatherer *gatherer, struct setting setting, unsign
     lookups->code_times[lookup] = time;
     if (setting.keeps_origins)
         lookups->origins[DATA_CAPACITY + lookup] = place;
-    uint64_t key = KEY_MARK | unit << (setting.line_shift - 1);
     struct miss *end = search(gatherer->model, front, setting, stride, key, true, lookup, now,
                               &lines->items[lines->count], &lookups->code_misses[PAGES]);
     lines->count = end - lines->items;
 }
 
-SEPARATE void fetch(struct gatherer *gatherer, uint64_t unit, size_t time, origin place) {
+SEPARATE void fetch(struct gatherer *gatherer, uint64_t key, size_t time, origin place) {
     make_time(gatherer->code, 1);
     stamp now = gatherer->code->now++;
-    WITH_CODE_STRIDE(gatherer, fetch_with(gatherer, setting, stride, unit, now, time, place));
+    WITH_CODE_STRIDE(gatherer, fetch_with(gatherer, setting, stride, key, now, time, place));
 }
 
 INLINE void fetch_plan_with(struct gatherer *gatherer, struct setting setting, unsigned stride,
                             const struct plan *plan, stamp now, size_t at, size_t record) {
     const struct plan_details *details = details_of(gatherer->plans, plan);
     for (unsigned lane = 0; lane < details->code_count; lane++)
-        fetch_with(gatherer, setting, stride, code_unit_of(plan, lane), now,
+        fetch_with(gatherer, setting, stride, code_key_of(plan, lane), now,
                    at + details->code_times[lane],
                    record * PER_RECORD + details->code_instructions[lane]);
 }
@@ -67,14 +66,14 @@ SEPARATE void fetch_plan(struct gatherer *gatherer, const struct plan *plan, sta
 }
 
 /* A plan's lines are in one page and in different sets, so one stamp does for all. */
-INLINE bool fetch_by_shortcuts(struct front *front, size_t capacity, uint64_t unit,
-                               uint64_t to_second_unit, stamp now) {
-    size_t first = shortcut_of(front, capacity, unit);
-    size_t second = shortcut_of(front, capacity, unit + to_second_unit);
-    if (UNLIKELY(!are_slots(first | second, capacity)))
+INLINE bool fetch_by_shortcuts(struct front *front, struct setting setting, uint64_t key,
+                               stamp now) {
+    uint64_t first = front->line_shortcuts[place_of(setting, key)];
+    uint64_t second = front->line_shortcuts[place_of(setting, key + 1)];
+    if (UNLIKELY(((key + first) | (key + second)) & MISMATCH))
         return false;
     stamp_hit(front, first, now);
-    front->line_stamps[second >> PAGE_SLOT_BITS] = now;
+    front->line_stamps[line_slot_in(second)] = now;
     return true;
 }
 
@@ -113,7 +112,7 @@ SEPARATE void gather_one(struct gatherer *gatherer, const struct plan *plan,
             size_t time = at + details->code_times[lane];
             for (size_t i = at; UNLIKELY(crosses) && i < lookups->data_count && i <= time; i++)
                 time += (lookups->data[i] & SAME_ACCESS) != 0;
-            fetch(gatherer, code_unit_of(plan, lane), time,
+            fetch(gatherer, code_key_of(plan, lane), time,
                   lookups->record_count * PER_RECORD + details->code_instructions[lane]);
         }
         if (!goes_on(plan))
@@ -137,19 +136,18 @@ INLINE const uint64_t *gather_with(struct gatherer *gatherer, struct setting set
     /* A record has more words than lookups. */
     end = end - record > DATA_LIMIT - (ptrdiff_t)at ? record + (DATA_LIMIT - at) : end;
     OPAQUE(end);
+    uint32_t header = *record;
     do {
-        uint32_t header = *record;
-        READ_AHEAD(record);
         const struct plan *first = by_header(plans->items, sizeof *first, header);
+        const uint64_t *next = read_ahead(record, &header);
         if (UNLIKELY(write_lanes(lookups, keys, setting, plans, first, record + 1, at, records)))
             break;
-        if (!fetch_by_shortcuts(front, setting.capacity, first->code, first->to_second_unit, now)) {
+        if (!fetch_by_shortcuts(front, setting, first->code, now)) {
             if (goes_on(first)) {
                 size_t taken = 0;
                 for (const struct plan *plan = first;; now++) {
                     if (UNLIKELY(now > front->now + DATA_LIMIT) ||
-                        !fetch_by_shortcuts(front, setting.capacity, plan->code & ~GOES_ON,
-                                            plan->to_second_unit, now))
+                        !fetch_by_shortcuts(front, setting, plan->code & ~GOES_ON, now))
                         goto give_back;
                     taken += plan->data_count;
                     if (!goes_on(plan))
@@ -160,7 +158,7 @@ INLINE const uint64_t *gather_with(struct gatherer *gatherer, struct setting set
                         goto give_back;
                 }
                 at += taken - first->data_count;
-            } else if (first->code && lookups->code_count < CODE_LIMIT) {
+            } else if (lookups->code_count < CODE_LIMIT) {
                 fetch_plan(gatherer, first, now, at, records);
             } else {
                 break;
@@ -170,7 +168,7 @@ INLINE const uint64_t *gather_with(struct gatherer *gatherer, struct setting set
             lookups->records[records++] = record;
         at += first->data_count;
         add_counts(&counts, first->counts);
-        record += cs_record_words(header);
+        record = next;
         now++;
     } while (record < end);
 give_back:

@@ -17,14 +17,21 @@ enum {
 
 enum sought { LINES, PAGES };
 
-/* A lookup is one word, its key:  KEY_MARK | the line's address | flags,  of which the highest,
- * half a line, is set for a write. The mark keeps a key from matching an empty shortcut. */
-#define KEY_MARK (UINT64_MAX << ADDRESS_BITS)
-enum { KIND = 3, SAME_INSTRUCTION = 4, SAME_ACCESS = 8 }; /* as the lookup before */
+/* A lookup is one word, its key: an address in its line, and above that a byte of flags. The first
+ * three are laid out for the test of a shortcut (front.h). */
+#define WRITES (1ull << ADDRESS_BITS)
+#define NO_SHORTCUT (WRITES << 1) /* in no real lookup */
+#define KEY_MARK (WRITES << 2)    /* in each, so that it does not match an empty shortcut */
+#define SAME_INSTRUCTION (WRITES << 3) /* as the lookup before */
+#define SAME_ACCESS (WRITES << 4)
+enum { KIND_AT = ADDRESS_BITS + 5, DATA_KINDS = 4 };
 
-INLINE unsigned key_flags(enum kind kind, unsigned line_shift) {
-    return kind | (kind == WRITE || kind == MODIFY) << (line_shift - 1);
+INLINE uint64_t key_flags(enum kind kind) {
+    return KEY_MARK | (uint64_t)kind << KIND_AT | (kind == WRITE || kind == MODIFY) * WRITES;
 }
+
+INLINE enum kind kind_in_key(uint64_t key) { return key >> KIND_AT; }
+INLINE uint64_t address_in(uint64_t key) { return key & (WRITES - 1); }
 
 INLINE uint64_t line_mask(unsigned line_shift) {
     return (1ull << ADDRESS_BITS) - (1u << line_shift);
@@ -75,9 +82,7 @@ struct lookups {
 
     const uint64_t *records[RECORD_CAPACITY];
     origin origins[LOOKUP_CAPACITY]; /* those of code from DATA_CAPACITY on */
-    struct span {
-        uint8_t first, last;
-    } spans[DATA_CAPACITY]; /* the bytes of its line that each lookup touches, if watched */
+    uint8_t reaches[DATA_CAPACITY];  /* the bytes that each lookup touches, less one, if watched */
 };
 
 INLINE void empty_lookups(struct lookups *lookups) {

@@ -39,7 +39,7 @@ INLINE void list_misses(struct hierarchy *model, struct setting setting, enum so
         size_t lookup = miss->lookup;
         request = list_code(lookups, setting, &code, lookup, request);
         uint64_t name = miss->name, victim = miss->victim;
-        enum kind kind = keys[lookup] & KIND;
+        enum kind kind = kind_in_key(keys[lookup]);
         reason why = setting.is_fast_path ? kind : reason_of(kind, lookup, lookup);
         if (setting.is_multicore && same_name(name, victim)) {
             request = put_request(request, setting, name, with_kind(why, UPGRADE));

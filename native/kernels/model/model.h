@@ -38,7 +38,7 @@ struct passes {
     /* Appends the lookups of the records that begin in a slice to the gatherer's, and orders them
      * looked up whenever those are full. Returns the record after them. */
     const uint64_t *(*gather)(struct gatherer *, const struct cs_slice *);
-    void (*fetch)(struct gatherer *, uint64_t unit, size_t time, origin place);
+    void (*fetch)(struct gatherer *, uint64_t key, size_t time, origin place);
     void (*look_up)(struct hierarchy *);
     void (*serve)(struct hierarchy *, const struct request_batch *);
 };

@@ -35,7 +35,7 @@ INLINE void move(struct packing *packing, void *part, size_t bytes) {
 }
 
 /* All but the keys, which stay where they were written. Each length precedes what it measures. */
-INLINE void move_parts(struct packing *packing, struct lookups *lookups, bool has_spans) {
+INLINE void move_parts(struct packing *packing, struct lookups *lookups, bool is_watched) {
     move(packing, &lookups->data_count,
          offsetof(struct lookups, charges) - offsetof(struct lookups, data_count));
     move(packing, lookups->code_times, lookups->code_count * sizeof *lookups->code_times);
@@ -52,7 +52,7 @@ INLINE void move_parts(struct packing *packing, struct lookups *lookups, bool ha
     move(packing, lookups->records, lookups->record_count * sizeof *lookups->records);
     move(packing, lookups->origins, lookups->data_count * sizeof(origin));
     move(packing, lookups->origins + DATA_CAPACITY, lookups->code_count * sizeof(origin));
-    move(packing, lookups->spans, has_spans * lookups->data_count * sizeof *lookups->spans);
+    move(packing, lookups->reaches, is_watched * lookups->data_count);
 }
 
 /* In a round's words, an order is followed by the number of its keys, and the keys by a spare word

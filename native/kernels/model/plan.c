@@ -1,6 +1,7 @@
 #include "plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "allocate.h"
 
@@ -38,30 +39,30 @@ static bool fits_lanes(const struct cs_machine *machine, const struct cs_path *p
     return true;
 }
 
+static void begin_plan(struct plan *plan) { memset(plan->rooms, UINT8_MAX, sizeof plan->rooms); }
+
 /* It starts with the latest line again, which changes nothing, until it has one of its own. */
 static uint32_t add_plan(struct plans *plans, uint32_t index) {
     uint32_t next = plans->details[index].next = CS_MAX_PATHS + plans->further_count++;
     struct plan *before = &plans->items[index];
-    plans->items[next].code = code_unit_of(before, 0) + before->to_second_unit;
+    begin_plan(&plans->items[next]);
+    plans->items[next].code = code_key_of(before, 1) & ~1ull;
     before->code |= GOES_ON;
     return next;
 }
 
 static uint32_t add_fetch(struct plans *plans, uint32_t index, uint64_t line, unsigned instruction,
                           const struct cs_machine *machine) {
-    uint64_t unit = code_unit(line, machine->line_shift);
-    bool shares_stamp = unit == code_unit_of(&plans->items[index], 1) && machine->l1i.sets > 1 &&
-                        (line << machine->line_shift) % (1 << PAGE_SHIFT);
+    uint64_t key = code_key(line << machine->line_shift), line_bytes = 1 << machine->line_shift;
+    bool shares_stamp = key == code_key_of(&plans->items[index], 0) + line_bytes &&
+                        machine->l1i.sets > 1 && key % (1 << PAGE_SHIFT);
     if (plans->details[index].code_count > shares_stamp)
         index = add_plan(plans, index);
     struct plan *plan = &plans->items[index];
     struct plan_details *details = &plans->details[index];
     details->code_instructions[details->code_count] = instruction;
     details->code_times[details->code_count] = plan->data_count;
-    if (details->code_count++)
-        plan->to_second_unit = 2;
-    else
-        plan->code = (plan->code & KEY_MARK) | unit;
+    plan->code = (plan->code & -WRITES) | (key - details->code_count++);
     return index;
 }
 
@@ -71,10 +72,11 @@ static uint32_t add_access(struct plans *plans, uint32_t index, const struct cs_
         index = add_plan(plans, index);
     struct plan *plan = &plans->items[index];
     unsigned lane = plan->data_count++;
-    unsigned flags = key_flags(kind_of(access), line_shift) | (is_first ? 0 : SAME_INSTRUCTION);
+    int room = (1 << line_shift) + 1 - access->operand.size;
     plan->displacements[lane] = access->operand.displacement;
-    plan->inverted_flags[lane] = flags ^ ((1u << line_shift) - 1);
-    plan->reaches[lane] = access->operand.size - 1;
+    plan->flags[lane] = (key_flags(kind_of(access)) | !is_first * SAME_INSTRUCTION) >> ADDRESS_BITS;
+    plan->rooms[lane] = room < 0 ? 0 : room < UINT8_MAX ? room : UINT8_MAX;
+    plans->details[index].reaches[lane] = access->operand.size - 1;
     plans->details[index].data_instructions[lane] = access->instruction;
     return index;
 }
@@ -85,6 +87,7 @@ static void fill_lanes(struct plans *plans, uint32_t plan, const struct cs_path 
     /* An unrolled loop's later turns are hits that change nothing, unless its lines share a set. */
     bool may_share_sets = machine->l1i.sets <= (CS_MAX_CODE_BYTES >> line_shift) + 1u;
     uint64_t latest_line = UINT64_MAX;
+    begin_plan(&plans->items[plan]);
     for (unsigned index = 0; index < path->instruction_count; index++) {
         const struct cs_instruction *instruction = &path->instructions[index];
         uint64_t last_line = (instruction->pc + instruction->facts.length - 1) >> line_shift;

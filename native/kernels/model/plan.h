@@ -8,28 +8,28 @@ enum { DATA_LANES = 8, CODE_LANES = 2 };
  * it has more lookups than one has lanes for. */
 struct plan {
     _Alignas(64) int32_t displacements[DATA_LANES];
-    uint8_t inverted_flags[DATA_LANES]; /* of the keys, in all bits below the line's */
-    uint8_t reaches[DATA_LANES];        /* each access's size - 1 */
-    uint8_t counts[STATIC_COUNTERS];    /* of the whole path, in its first plan */
+    uint8_t flags[DATA_LANES]; /* of the keys */
+    /* An access keeps to one line if it begins before this offset. All are 0 in the plan of a path
+     * that is irregular, or not planned yet, so a typical record needs no other test for those. */
+    uint8_t rooms[DATA_LANES];
+    uint8_t counts[STATIC_COUNTERS]; /* of the whole path, in its first plan */
     union {
-        /* The unit of its first line, in the 48 bits that a shortcut compares. It is 0 for a path
-         * that is not planned yet, or irregular, and that unit has no shortcut. */
+        /* The key of its first line of code: of the last byte if it has a second line. */
         uint64_t code;
         struct {
-            uint8_t unit_bytes[6];
-            uint8_t to_second_unit; /* 0 if it has one line */
+            uint8_t key_bytes[7];
             uint8_t data_count;
         };
     };
 };
 _Static_assert(sizeof(struct plan) == 64 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "");
 
-/* In `code`, if another plan follows. It makes the unit that of a write, which has no shortcut in
- * L1I, so a typical record needs no test for it. */
-#define GOES_ON 1ull
+/* In `code`, if another plan follows. A typical record needs no test for that either. */
+#define GOES_ON NO_SHORTCUT
 
 struct plan_details {
     _Alignas(32) uint8_t data_instructions[DATA_LANES];
+    uint8_t reaches[DATA_LANES]; /* each access's size - 1 */
     uint8_t code_count, code_instructions[CODE_LANES];
     uint8_t code_times[CODE_LANES]; /* the number of data lanes before each */
     uint32_t next;                  /* an index into the plans */
@@ -56,8 +56,14 @@ INLINE const struct plan *next_plan(const struct plans *plans, const struct plan
     return &plans->items[details_of(plans, plan)->next];
 }
 
-INLINE uint64_t code_unit_of(const struct plan *plan, unsigned lane) {
-    return (plan->code & ~KEY_MARK & ~GOES_ON) + 2 * lane;
+INLINE uint64_t code_key(uint64_t address) { return KEY_MARK | address_in(address); }
+
+INLINE uint64_t code_key_of(const struct plan *plan, unsigned lane) {
+    return code_key(plan->code + lane);
+}
+
+INLINE uint64_t flags_of(const struct plan *plan, unsigned lane) {
+    return (uint64_t)plan->flags[lane] << ADDRESS_BITS;
 }
 
 void cs_plans_free(struct plans *plans);
@@ -78,9 +84,4 @@ static inline enum kind kind_of(const struct cs_access *access) {
 
 static inline bool is_ignored(const struct cs_machine *machine, const struct cs_access *access) {
     return kind_of(access) == HINT && !machine->follows_hints;
-}
-
-static inline uint64_t code_unit(uint64_t line, unsigned line_shift) {
-    return (KEY_MARK | (line << line_shift & line_mask(line_shift))) >> (line_shift - 1) &
-           ~KEY_MARK;
 }

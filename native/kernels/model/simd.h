@@ -11,14 +11,13 @@
 
 typedef uint32_t static_counts __attribute__((vector_size(4 * STATIC_COUNTERS)));
 
-/* A key is its address with all these bits set, XOR its plan's inverted flags. */
-INLINE uint64_t key_bits(unsigned line_shift) { return ~line_mask(line_shift); }
-
 #if VECTOR_BITS
 #include "simd_x86.h"
 #else
 
-INLINE uint64_t low_bits(uint64_t word, unsigned count) { return word & ((1ull << count) - 1); }
+INLINE uint64_t bit_field(uint64_t word, unsigned first, unsigned count) {
+    return word >> first & ((1ull << count) - 1);
+}
 
 /* Whether a set holds `name`, and if so in which `way`. */
 INLINE bool find_way(const uint64_t *set, unsigned stride, uint64_t name, unsigned *way) {
@@ -88,17 +87,17 @@ INLINE void add_counts(static_counts *sums, const uint8_t counts[STATIC_COUNTERS
     *sums += __builtin_convertvector(*(const bytes *)counts, static_counts);
 }
 
-/* Writes the keys of a plan's data lanes, and perhaps rubbish in the unused ones. Returns whether
- * any access crosses into another line. */
+/* Writes the keys of a plan's data lanes, and perhaps rubbish in the unused ones. Returns true if
+ * an access has no room in its line, and may do so for an unused lane too. */
 INLINE bool make_data_keys(const struct plan *plan, const uint64_t *slots, unsigned line_shift,
                            uint64_t *keys) {
-    uint64_t changed = 0;
+    int spare = plan->rooms[0] - 1;
     for (unsigned lane = 0; lane < plan->data_count; lane++) {
         uint64_t address = slots[lane] + plan->displacements[lane];
-        keys[lane] = (address | key_bits(line_shift)) ^ plan->inverted_flags[lane];
-        changed |= address ^ (address + plan->reaches[lane]);
+        keys[lane] = address_in(address) | flags_of(plan, lane);
+        spare |= plan->rooms[lane] - 1 - (int)bit_field(address, 0, line_shift);
     }
-    return changed >> line_shift;
+    return spare < 0;
 }
 
 #endif

@@ -42,20 +42,21 @@ INLINE void shift_in(uint64_t *set, unsigned count, unsigned way, uint64_t entry
 
 INLINE bool make_data_keys(const struct plan *plan, const uint64_t *slots, unsigned line_shift,
                            uint64_t *keys) {
-    enum { NONE = -256 }; /* added to an index of a shuffle: zeros in the bytes above it */
-    __m256i bytes = _mm256_broadcastsi128_si256(_mm_load_si128((void *)plan->inverted_flags));
+    enum { FLAG_WORDS = 0x88, EVEN_WORDS = 0x88 };
+    __m256i bytes = _mm256_broadcastsi128_si256(_mm_load_si128((void *)plan->flags));
     __m256i addresses[2];
     for (int half = 0; half < 2; half++) {
         __m128i displacements = _mm_load_si128((void *)&plan->displacements[4 * half]);
         addresses[half] = load_four(slots + 4 * half) + _mm256_cvtepi32_epi64(displacements);
-        __m256i lanes = _mm256_setr_epi64x(0, 1, 2, 3) + 4 * half;
-        __m256i flags = _mm256_shuffle_epi8(bytes, lanes + NONE);
+        /* In a shuffle, an index with its top bit set gives zero. */
+        __m256i lanes = (_mm256_setr_epi64x(0, 1, 2, 3) + 4 * half) << ADDRESS_BITS | INT64_MIN;
+        __m256i flags = _mm256_shuffle_epi8(bytes, lanes);
         _mm256_storeu_si256((void *)(keys + 4 * half),
-                            (addresses[half] | _mm256_set1_epi64x(key_bits(line_shift))) ^ flags);
+                            _mm256_blend_epi16(addresses[half], flags, FLAG_WORDS));
     }
     /* The low halves of all eight fit one vector, in the order 0 1 4 5 2 3 6 7. */
-    __v8si firsts = (__v8si)_mm256_shuffle_ps((__m256)addresses[0], (__m256)addresses[1], 0x88);
-    __v8si order = (__v8si){0, 1, 4, 5, 2, 3, 6, 7} + DATA_LANES + NONE;
-    __v8si lasts = firsts + (__v8si)_mm256_shuffle_epi8(bytes, (__m256i)order);
-    return !_mm256_testz_si256((__m256i)(firsts ^ lasts), _mm256_set1_epi32(-(1 << line_shift)));
+    __v8si lows = (__v8si)_mm256_shuffle_ps((__m256)addresses[0], (__m256)addresses[1], EVEN_WORDS);
+    __v8si order = ((__v8si){0, 1, 4, 5, 2, 3, 6, 7} + DATA_LANES) | ~UINT8_MAX;
+    __v8si rooms = (__v8si)_mm256_shuffle_epi8(bytes, (__m256i)order);
+    return _mm256_movemask_ps((__m256)(rooms > (lows & ((1 << line_shift) - 1)))) != 0xff;
 }

@@ -45,11 +45,10 @@ INLINE void shift_in(uint64_t *set, unsigned count, unsigned way, uint64_t entry
 
 INLINE bool make_data_keys(const struct plan *plan, const uint64_t *slots, unsigned line_shift,
                            uint64_t *keys) {
-    __m512i lines = _mm512_set1_epi64(line_mask(line_shift));
     __m512i addresses = _mm512_loadu_si512(slots) +
                         _mm512_cvtepi32_epi64(_mm256_load_si256((void *)plan->displacements));
-    __m512i flags = _mm512_cvtepu8_epi64(_mm_loadu_si64(plan->inverted_flags));
-    __m512i ends = addresses + _mm512_cvtepu8_epi64(_mm_loadu_si64(plan->reaches));
-    _mm512_storeu_si512(keys, (addresses | _mm512_set1_epi64(key_bits(line_shift))) ^ flags);
-    return _mm512_test_epi64_mask(addresses ^ ends, lines);
+    __m512i flags = _mm512_cvtepu8_epi64(_mm_loadu_si64(plan->flags)) << ADDRESS_BITS;
+    __m512i rooms = _mm512_cvtepu8_epi64(_mm_loadu_si64(plan->rooms));
+    _mm512_storeu_si512(keys, (addresses & (long long)address_in(UINT64_MAX)) | flags);
+    return _mm512_cmple_epu64_mask(rooms, addresses & ((1ll << line_shift) - 1));
 }

@@ -8,9 +8,8 @@
 #include "simd_avx2.h"
 #endif
 
-INLINE uint64_t low_bits(uint64_t word, uint64_t count) {
-    OPAQUE(count); /* A constant would become a move and a mask. */
-    return _bzhi_u64(word, count);
+INLINE uint64_t bit_field(uint64_t word, unsigned first, unsigned count) {
+    return _bextr_u64(word, first, count);
 }
 
 INLINE bool find_way(const uint64_t *set, unsigned stride, uint64_t name, unsigned *way) {

@@ -3,6 +3,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "trace.h"
+
 /* The widest vectors, in bits, that there is a build for, up to `limit`; 0 for the portable one. */
 static inline unsigned cs_vector_bits(unsigned limit) {
 #ifdef __x86_64__
@@ -29,8 +31,15 @@ INLINE void *by_header(const void *items, size_t bytes, uint32_t header) {
     return (char *)items + (header / (uint32_t)(256 / bytes) & -(uint32_t)bytes);
 }
 
-/* The trace comes from another core, and each record must wait for the length of the one before. */
-#define READ_AHEAD(record) __builtin_prefetch((record) + 128)
+/* Takes `*header` from the record's to that of the next, which it returns. Each record must wait for
+ * the length of the one before, so a walk does this ahead of its other work. */
+INLINE const uint64_t *read_ahead(const uint64_t *record, uint32_t *header) {
+    const uint64_t *next = record + cs_record_words(*header);
+    *header = *(const volatile uint64_t *)next;
+    __asm__ volatile("" ::: "memory");
+    __builtin_prefetch(next + 128); /* The trace comes from another core. */
+    return next;
+}
 
 /* 2^64 divided by the golden ratio: its multiples are spread as evenly as any can be. */
 #define GOLDEN 0x9e3779b97f4a7c15ull

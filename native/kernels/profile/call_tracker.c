@@ -166,13 +166,13 @@ const uint64_t *cs_call_tracker_begin_batch(struct call_tracker *tracker, struct
     const uint64_t *record = begin;
     size_t spans = 0;
     unsigned marks = 0;
-    for (uint32_t i = 0, function = 0, instructions = 0;; i++) {
+    for (uint32_t i = 0, function = 0, instructions = 0, next_header = *record;; i++) {
         tracker->spans[spans] = (struct span){i, instructions};
         tracker->records[i] = record;
         if (record == end || i == BATCH_RECORDS)
             break;
-        uint64_t header = *record;
-        READ_AHEAD(record);
+        uint32_t header = next_header;
+        const uint64_t *next = read_ahead(record, &next_header);
         struct path_info *path = &paths[cs_record_path(header)];
         if (__builtin_expect(!path->function, 0))
             describe_path(tracker, cs_record_path(header));
@@ -182,7 +182,7 @@ const uint64_t *cs_call_tracker_begin_batch(struct call_tracker *tracker, struct
         spans += path->function != function;
         tracker->span_after[record - begin] = spans;
         function = path->stays_in;
-        record += cs_record_words(header);
+        record = next;
     }
     tracker->span_count = spans;
     tracker->marks = marks;
