@@ -59,19 +59,19 @@ void cs_loose_charges_grow(struct loose_charges *charges) {
 }
 
 /* The passes made their charges one after another; a counting sort puts them in trace order. */
-static void hand_over_charges(const struct batch *batch, struct loose_charges *from,
-                              struct cs_charges *charges) {
+void cs_hand_over_charges(const struct lookups *lookups, struct loose_charges *from,
+                          struct cs_charges *charges) {
     uint32_t places[RECORD_CAPACITY + 1];
-    memset(places, 0, (batch->lookups.record_count + 1) * sizeof *places);
+    memset(places, 0, (lookups->record_count + 1) * sizeof *places);
     for (size_t i = 0; i < from->count; i++)
         places[from->items[i].origin / PER_RECORD + 1]++;
-    for (unsigned record = 1; record < batch->lookups.record_count; record++)
+    for (unsigned record = 1; record < lookups->record_count; record++)
         places[record] += places[record - 1];
     CS_GROW(charges->items, charges->capacity, charges->count + from->count);
     for (size_t i = 0; i < from->count; i++) {
         struct loose_charge loose = from->items[i];
         charges->items[charges->count + places[loose.origin / PER_RECORD]++] =
-            (struct cs_charge){batch->lookups.records[loose.origin / PER_RECORD], loose.amount,
+            (struct cs_charge){lookups->records[loose.origin / PER_RECORD], loose.amount,
                                loose.counter, loose.origin % PER_RECORD};
     }
     charges->count += from->count;
@@ -123,13 +123,7 @@ void cs_account(struct hierarchy *model, bool is_unfinished) {
     settle(batch, CACHE, &batch->verdicts[LINES], is_unfinished);
     settle(batch, TLB, &batch->verdicts[PAGES], is_unfinished);
     if (batch->charges.count)
-        hand_over_charges(batch, &batch->charges, model->analysis.charges);
-    size_t count = batch->outcomes.count;
-    if (count) {
-        struct cs_charges *outcomes = outcomes_of(model);
-        hand_over_charges(batch, &batch->outcomes, outcomes);
-        cs_adjust_for_fresh_pages(model, outcomes->items + outcomes->count - count, count);
-    }
+        cs_hand_over_charges(&batch->lookups, &batch->charges, model->analysis.charges);
     if (model->contacts)
         hand_over_contacts(model);
     batch->transfer_count = 0;

@@ -1,8 +1,8 @@
 /* Requests on their way from the first level to those behind it.
  *
- * On the fast path (struct setting) nothing in the first level waits for the answers. So requests
- * are sent in batches, which whatever thread has time to spare serves, in order. They may snoop
- * other cores, since those stand still until all are served. */
+ * Unless a run wants details or charges, nothing in the first level waits for the answers. So
+ * requests are sent in batches, which whatever thread has time to spare serves, in order. They may
+ * snoop other cores, since those stand still until all are served. */
 #pragma once
 #include <pthread.h>
 #include <stdatomic.h>
@@ -21,6 +21,10 @@ struct requests {
 
 struct request_batch {
     _Alignas(64) struct requests lists[2]; /* by enum sought */
+    const struct lookups *lookups; /* that their reasons refer to; NULL on the fast path */
+    const uint64_t *first_timed;   /* the record with which they begin a timed stretch, or NULL */
+    bool ends_round;               /* The timing model gets its outcomes after these. */
+    struct lookups timed_lookups;  /* only the origins, kept while the first level goes on */
 };
 
 struct backlog {
@@ -30,7 +34,9 @@ struct backlog {
     /* Whoever serves holds the lock, which also covers the levels behind the first. */
     _Alignas(64) pthread_mutex_t lock;
     _Atomic size_t served;
+    const struct lookups *serving; /* see request_batch.lookups */
     uint64_t counters[COUNTERS];
+    struct loose_charges outcomes; /* for the timing model */
     uint64_t onward[2 * REQUEST_WORDS]; /* from L2 to the last level */
 
     struct request_batch batches[REQUEST_BATCHES];

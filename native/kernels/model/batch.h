@@ -39,7 +39,7 @@ struct batch {
     struct misses data_misses[2]; /* likewise, between one pass and the next */
 
     bool is_charged[COUNTERS];
-    struct loose_charges charges, outcomes; /* The second are for the timing model. */
+    struct loose_charges charges;
     struct transfer *transfers;
     size_t transfer_count, transfer_capacity;
 };
@@ -48,8 +48,12 @@ INLINE void charge(struct batch *batch, origin place, unsigned counter, uint32_t
     add_loose_charge(&batch->charges, (struct loose_charge){place, counter, amount});
 }
 
-INLINE void count_event(struct batch *batch, size_t counter, size_t lookup) {
-    batch->counters[counter]++;
+INLINE void charge_if_wanted(struct batch *batch, size_t counter, size_t lookup) {
     if (UNLIKELY(batch->is_charged[counter]))
         charge(batch, batch->lookups.origins[lookup], counter, 1);
+}
+
+INLINE void count_event(struct batch *batch, size_t counter, size_t lookup) {
+    batch->counters[counter]++;
+    charge_if_wanted(batch, counter, lookup);
 }

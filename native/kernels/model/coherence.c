@@ -110,29 +110,24 @@ static unsigned find_holders(struct hierarchy *model, uint64_t name, unsigned mo
 }
 
 /* Both sides are charged to the requester's instruction, since the holder's is long past. */
-static void count_snoop(struct hierarchy *model, unsigned lookup, const struct core *holder,
+static void count_snoop(struct hierarchy *model, reason why, const struct core *holder,
                         enum level level, enum snoop_result result) {
-    struct batch *batch = &model->batch;
     unsigned event = level * SNOOP_RESULTS + result;
     holder->thread->counters[model->analysis.first_counter + SNOOPS_RECEIVED + event]++;
-    if (model->is_fast_path) {
-        model->backlog.counters[SNOOPS_SENT + event]++;
-        return;
-    }
-    count_event(batch, SNOOPS_SENT + event, lookup);
-    if (batch->is_charged[SNOOPS_RECEIVED + event])
-        charge(batch, batch->lookups.origins[lookup], SNOOPS_RECEIVED + event, 1);
+    count_served(model, SNOOPS_SENT + event, why);
+    if (model->analysis.charges)
+        charge_if_wanted(&model->batch, SNOOPS_RECEIVED + event, lookup_in(why));
 }
 
 /* Returns the innermost level in which the line was modified, or LEVELS. */
-static enum level snoop_private_levels(struct hierarchy *model, unsigned lookup,
+static enum level snoop_private_levels(struct hierarchy *model, reason why,
                                        const struct holder *holder) {
     enum level modified = LEVELS;
     for (enum level level = 0; level < (holder->core->l2.count ? IN_LL : IN_L2); level++) {
         const uint64_t *entry = holder->entries[level];
         if (entry && *entry & DIRTY && modified == LEVELS)
             modified = level;
-        count_snoop(model, lookup, holder->core, level,
+        count_snoop(model, why, holder->core, level,
                     modified == level ? SNOOP_HITM
                     : entry           ? SNOOP_HIT
                                       : SNOOP_MISS);
@@ -198,16 +193,16 @@ unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *
     if (writer)
         *entry &= ~(uint64_t)WRITER;
     if (writer && !count)
-        count_snoop(model, lookup_in(why), writer, IN_LL, SNOOP_HITM);
+        count_snoop(model, why, writer, IN_LL, SNOOP_HITM);
     if (count > 1 && !writes)
         return 0;
 
     enum level modified = LEVELS;
     for (unsigned i = 0; i < count; i++) {
         const struct holder found = find_entries(holders[i], name), *holder = &found;
-        modified = snoop_private_levels(model, lookup_in(why), holder);
+        modified = snoop_private_levels(model, why, holder);
         bool only_in_ll = modified == LEVELS && holder->core == writer;
-        count_snoop(model, lookup_in(why), holder->core, IN_LL,
+        count_snoop(model, why, holder->core, IN_LL,
                     only_in_ll  ? SNOOP_HITM
                     : was_there ? SNOOP_HIT
                                 : SNOOP_MISS);

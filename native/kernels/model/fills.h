@@ -45,7 +45,7 @@ INLINE void mark_fills_with(struct batch *batch, struct setting setting, enum so
 }
 
 SEPARATE void mark_fills(struct hierarchy *model) {
-    struct setting setting = setting_of(model, false);
+    struct setting setting = setting_of(model, &model->batch.lookups, false);
     mark_fills_with(&model->batch, setting, PAGES);
     mark_fills_with(&model->batch, setting, LINES);
 }

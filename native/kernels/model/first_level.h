@@ -120,6 +120,7 @@ INLINE void load_and_store_with(struct hierarchy *model, struct setting setting,
     front->now += lookups->data_count;
 }
 
-SEPARATE void load_and_store(struct hierarchy *model) {
-    WITH_STRIDE(model, model->batch.core->data->cache, load_and_store_with(model, setting, stride));
+SEPARATE void load_and_store(struct hierarchy *model, const struct request_batch *requests) {
+    WITH_STRIDE(model, requests->lookups, model->batch.core->data->cache,
+                load_and_store_with(model, setting, stride));
 }

@@ -22,15 +22,15 @@ static void take_gathered(struct hierarchy *model) {
 
 void cs_run_batch(struct hierarchy *model, bool is_unfinished) {
     struct batch *batch = &model->batch;
-    bool is_fast_path =
-        model->has_default_geometry && !model->is_detailed && !batch->lookups.keeps_origins;
-    if (is_fast_path != model->is_fast_path) {
+    bool defers = model->has_default_geometry && !model->is_detailed && !model->analysis.charges &&
+                  !model->contacts;
+    if (defers != model->defers_requests) {
         cs_backlog_clear(model);
-        model->is_fast_path = is_fast_path;
+        model->defers_requests = defers;
     }
     take_gathered(model);
     model->passes->look_up(model);
-    if (!is_fast_path)
+    if (!defers)
         cs_account(model, is_unfinished);
     batch->core->time += batch->lookups.data_count;
     batch->data_misses[PAGES].count = 0;
@@ -79,7 +79,7 @@ static void consume(struct cs_analysis *analysis, const struct cs_slice *slices,
         }
     }
     if (analysis->outcomes)
-        cs_outcomes_send(analysis->outcomes, CS_CACHE_READER, &analysis->outcomes->of_caches);
+        cs_backlog_end_round(model);
 }
 
 static void split(struct cs_analysis *analysis, struct cs_analysis **stages, unsigned count) {
@@ -237,7 +237,7 @@ void cs_hierarchy_free(struct cs_analysis *analysis) {
     cs_touches_free(&model->touches);
     free(model->batch.lookups.charges.items);
     free(model->batch.charges.items);
-    free(model->batch.outcomes.items);
+    free(model->backlog.outcomes.items);
     free(model->batch.transfers);
     free(model->moved_lines);
     cs_unreserve(model, sizeof *model);

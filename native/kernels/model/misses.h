@@ -62,6 +62,7 @@ INLINE void list_misses(struct hierarchy *model, struct setting setting, enum so
 }
 
 SEPARATE void list_requests(struct hierarchy *model, struct request_batch *requests) {
-    WITH_SETTING(model, (list_misses(model, setting, PAGES, &requests->lists[PAGES]),
-                         list_misses(model, setting, LINES, &requests->lists[LINES])));
+    WITH_SETTING(model, requests->lookups,
+                 (list_misses(model, setting, PAGES, &requests->lists[PAGES]),
+                  list_misses(model, setting, LINES, &requests->lists[LINES])));
 }

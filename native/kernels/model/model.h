@@ -40,7 +40,7 @@ struct passes {
     const uint64_t *(*gather)(struct gatherer *, const struct cs_slice *);
     void (*fetch)(struct gatherer *, uint64_t key, size_t time, origin place);
     void (*look_up)(struct hierarchy *);
-    void (*serve)(struct hierarchy *, const struct request_batch *);
+    void (*serve)(struct hierarchy *, struct request_batch *);
 };
 extern const struct passes cs_passes_portable, cs_passes_avx2, cs_passes_avx512;
 
@@ -54,7 +54,7 @@ struct hierarchy {
     struct gatherer *gatherers[CS_MAX_FIRST_STAGES];
     unsigned stage_count; /* of those, in lanes of their own; with none, the first runs in this */
 
-    _Alignas(64) bool is_fast_path;
+    _Alignas(64) bool defers_requests; /* see backlog.h */
     bool is_detailed;
     uint64_t rounds_done; /* since the stages were given lanes */
     struct modelled_thread *threads;
@@ -99,7 +99,7 @@ void cs_end_thread(struct hierarchy *model, struct modelled_thread *state,
 /* outcomes.c */
 void cs_name_outcomes(uint8_t by_counter[COUNTERS]);
 void cs_note_fresh_page(struct hierarchy *model, uint32_t first_line, bool is_huge);
-void cs_adjust_for_fresh_pages(struct hierarchy *model, struct cs_charge *outcomes, size_t count);
+void cs_hand_over_outcomes(struct hierarchy *model, struct request_batch *served);
 /* The lines of a long string instruction could be too many to list. So for its record, the change
  * in the counters between these two gives the outcomes in bulk. */
 void cs_begin_bulk(struct hierarchy *model);
@@ -125,8 +125,10 @@ INLINE bool is_long_string(const struct cs_path *path, unsigned index, const uin
 
 /* backlog.c. It must be cleared before anything else uses the levels behind the first, and before
  * the batch's core or the setting changes. */
-/* Call it after adding to the open batch of requests. */
-void cs_backlog_add(struct hierarchy *model);
+struct request_batch *cs_backlog_open(struct hierarchy *model); /* for the batch's requests */
+void cs_backlog_add(struct hierarchy *model);                   /* once they are listed there */
+void cs_backlog_begin_timing(struct hierarchy *model, const uint64_t *record);
+void cs_backlog_end_round(struct hierarchy *model);
 bool cs_backlog_help(struct cs_analysis *analysis);
 void cs_backlog_clear(struct hierarchy *model);
 
@@ -152,3 +154,13 @@ INLINE uint64_t *visitors_of(const struct directory *directory, uint64_t name) {
 
 /* account.c: after a batch's lookups. */
 void cs_account(struct hierarchy *model, bool is_unfinished);
+/* Moves `from` to the end of `charges`, in trace order. */
+void cs_hand_over_charges(const struct lookups *lookups, struct loose_charges *from,
+                          struct cs_charges *charges);
+
+/* For an event behind the first level. */
+INLINE void count_served(struct hierarchy *model, size_t counter, reason why) {
+    model->backlog.counters[counter]++;
+    if (model->analysis.charges)
+        charge_if_wanted(&model->batch, counter, lookup_in(why));
+}

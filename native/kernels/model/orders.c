@@ -10,9 +10,7 @@ static bool has_lookups(const struct order *order) { return order->kind <= END_T
 
 static void carry_out(struct hierarchy *model, const struct order *order) {
     switch (order->kind) {
-    case BEGIN_TIMING:
-        cs_charges_add(outcomes_of(model), (struct cs_charge){order->record, 0, CS_NO_OUTCOME, 0});
-        break;
+    case BEGIN_TIMING: cs_backlog_begin_timing(model, order->record); break;
     case BEGIN_BULK: cs_begin_bulk(model); break;
     case END_BULK: cs_end_bulk(model, order->record, order->instruction); break;
     case LONG_STRING:

@@ -54,7 +54,8 @@ static enum cs_source source_of_fresh(const struct hierarchy *model, uint32_t li
 
 /* The kernel clears or copies a page when it is first written, which the caches here do not see.
  * This goes in trace order, so that it does not matter where a batch ends. */
-void cs_adjust_for_fresh_pages(struct hierarchy *model, struct cs_charge *outcome, size_t count) {
+static void adjust_for_fresh_pages(struct hierarchy *model, struct cs_charge *outcome,
+                                   size_t count) {
     for (; count--; outcome++) {
         enum cs_source source = outcome->counter % CS_SOURCES;
         unsigned kind = outcome->counter - source;
@@ -63,6 +64,18 @@ void cs_adjust_for_fresh_pages(struct hierarchy *model, struct cs_charge *outcom
         else if (source == CS_FROM_MEMORY && kind != CS_WRITE_BACK)
             outcome->counter = kind + source_of_fresh(model, outcome->amount);
     }
+}
+
+void cs_hand_over_outcomes(struct hierarchy *model, struct request_batch *served) {
+    struct cs_charges *outcomes = outcomes_of(model);
+    size_t count = model->backlog.outcomes.count;
+    if (served->first_timed)
+        cs_charges_add(outcomes, (struct cs_charge){served->first_timed, 0, CS_NO_OUTCOME, 0});
+    served->first_timed = NULL;
+    if (!count)
+        return;
+    cs_hand_over_charges(served->lookups, &model->backlog.outcomes, outcomes);
+    adjust_for_fresh_pages(model, outcomes->items + outcomes->count - count, count);
 }
 
 void cs_begin_bulk(struct hierarchy *model) {

@@ -1,5 +1,5 @@
 /* Lookups in L2, the last level and the second-level TLB. Each has a loop of its own over a list of
- * requests. On the fast path they may be on another thread than the batch (backlog.h). */
+ * requests. They may be on another thread than the batch (backlog.h). */
 #pragma once
 #include "pass.h"
 
@@ -34,15 +34,15 @@ INLINE bool may_merge(enum kind kind, uint64_t old) {
 /* `entry` names the line that it is about. */
 INLINE void count_for(struct hierarchy *model, struct setting setting, uint64_t entry, reason why,
                       size_t counter) {
-    struct batch *batch = &model->batch;
+    struct backlog *backlog = &model->backlog;
     if (setting.is_fast_path) {
-        model->backlog.counters[counter]++;
+        backlog->counters[counter]++;
         return;
     }
-    count_event(batch, counter, lookup_in(why));
-    if (batch->lookups.is_timed && model->outcome_of[counter])
-        add_loose_charge(&batch->outcomes,
-                         (struct loose_charge){batch->lookups.origins[lookup_in(why)],
+    count_served(model, counter, why);
+    if (backlog->serving->is_timed && model->outcome_of[counter])
+        add_loose_charge(&backlog->outcomes,
+                         (struct loose_charge){backlog->serving->origins[lookup_in(why)],
                                                model->outcome_of[counter], entry >> NAME_SHIFT});
 }
 
@@ -68,7 +68,7 @@ INLINE void note_touch(struct hierarchy *model, struct setting setting, uint64_t
     bool writes = kind_in(why) == WRITE || kind_in(why) == MODIFY;
     uint64_t line = view->origin + (address << (NAME_SHIFT - setting.line_shift));
     count_for(model, setting, line, why, (writes ? FIRST_WRITES : FIRST_READS) + is_huge);
-    if (writes && (setting.is_fast_path || !model->batch.lookups.is_timed))
+    if (writes && (setting.is_fast_path || !model->backlog.serving->is_timed))
         cs_note_fresh_page(model, line >> NAME_SHIFT, is_huge);
 }
 
@@ -93,7 +93,8 @@ INLINE void serve_in_stlb(struct hierarchy *model, struct setting setting, unsig
 }
 
 SEPARATE void ask_stlb(struct hierarchy *model, const struct requests *list) {
-    WITH_STRIDE(model, model->batch.core->stlb, serve_in_stlb(model, setting, stride, list));
+    WITH_STRIDE(model, model->backlog.serving, model->batch.core->stlb,
+                serve_in_stlb(model, setting, stride, list));
 }
 
 /* Returns the end of the requests that go on to the last level. */
@@ -136,7 +137,8 @@ INLINE uint64_t *serve_in_l2(struct hierarchy *model, struct setting setting, un
 }
 
 SEPARATE uint64_t *ask_l2(struct hierarchy *model, const struct requests *list) {
-    WITH_STRIDE(model, model->batch.core->l2, return serve_in_l2(model, setting, stride, list));
+    WITH_STRIDE(model, model->backlog.serving, model->batch.core->l2,
+                return serve_in_l2(model, setting, stride, list));
 }
 
 /* The last level is too large for the host's L2. */
@@ -193,7 +195,8 @@ INLINE void serve_in_last_level(struct hierarchy *model, struct setting setting,
 }
 
 SEPARATE void ask_last_level(struct hierarchy *model, const uint64_t *first, const uint64_t *end) {
-    WITH_STRIDE(model, model->ll, serve_in_last_level(model, setting, stride, first, end));
+    WITH_STRIDE(model, model->backlog.serving, model->ll,
+                serve_in_last_level(model, setting, stride, first, end));
 }
 
 static void ask_caches(struct hierarchy *model, const struct requests *list) {

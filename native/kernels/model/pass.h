@@ -27,36 +27,37 @@ INLINE struct setting geometry_of(const struct hierarchy *model, bool has_defaul
     };
 }
 
-INLINE struct setting setting_of(const struct hierarchy *model, bool has_default_geometry) {
+INLINE struct setting setting_of(const struct hierarchy *model, const struct lookups *lookups,
+                                 bool has_default_geometry) {
     struct setting setting = geometry_of(model, has_default_geometry);
     setting.fill_window = model->is_detailed ? model->machine.fill_window : 0;
     setting.is_multicore = model->directory.visitors;
-    setting.keeps_origins = model->batch.lookups.keeps_origins;
+    setting.keeps_origins = lookups->keeps_origins;
     return setting;
 }
 
-/* Makes `call`, with `setting` defined. */
-#define WITH_SETTING(model, call)                                                                  \
+/* Makes `call`, with `setting` defined for requests with these `lookups` (see request_batch). */
+#define WITH_SETTING(model, lookups, call)                                                         \
     do {                                                                                           \
-        if (LIKELY((model)->is_fast_path && !(model)->directory.visitors)) {                       \
+        if (LIKELY(!(lookups) && !(model)->directory.visitors)) {                                  \
             struct setting setting = FAST_SETTING(false);                                          \
             call;                                                                                  \
-        } else if ((model)->is_fast_path) {                                                        \
+        } else if (!(lookups)) {                                                                   \
             struct setting setting = FAST_SETTING(true);                                           \
             call;                                                                                  \
         } else if ((model)->has_default_geometry) {                                                \
-            struct setting setting = setting_of(model, true);                                      \
+            struct setting setting = setting_of(model, lookups, true);                             \
             call;                                                                                  \
         } else {                                                                                   \
-            struct setting setting = setting_of(model, false);                                     \
+            struct setting setting = setting_of(model, lookups, false);                            \
             call;                                                                                  \
         }                                                                                          \
     } while (0)
 
 /* The same with the `stride` of `sets` too, which is a constant for the common sizes of a set. */
-#define WITH_STRIDE(model, sets, call)                                                             \
+#define WITH_STRIDE(model, lookups, sets, call)                                                    \
     WITH_SETTING(                                                                                  \
-        model, if (setting.has_default_geometry && (sets).stride == 8) {                           \
+        model, lookups, if (setting.has_default_geometry && (sets).stride == 8) {                  \
             enum { stride = 8 };                                                                   \
             call;                                                                                  \
         } else if (setting.has_default_geometry && (sets).stride == 16) {                          \

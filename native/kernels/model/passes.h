@@ -4,19 +4,22 @@
 #include "misses.h"
 #include "outer_levels.h"
 
-static void serve(struct hierarchy *model, const struct request_batch *requests) {
+static void serve(struct hierarchy *model, struct request_batch *requests) {
+    model->backlog.serving = requests->lookups;
     if (requests->lists[PAGES].count)
         ask_stlb(model, &requests->lists[PAGES]);
     if (requests->lists[LINES].count)
         ask_caches(model, &requests->lists[LINES]);
+    if (requests->first_timed || model->backlog.outcomes.count)
+        cs_hand_over_outcomes(model, requests);
 }
 
 static void look_up(struct hierarchy *model) {
     struct batch *batch = &model->batch;
-    struct request_batch *requests = open_request_batch(&model->backlog);
-    load_and_store(model);
+    struct request_batch *requests = cs_backlog_open(model);
+    load_and_store(model, requests);
     list_requests(model, requests);
-    if (model->is_fast_path) {
+    if (model->defers_requests) {
         cs_backlog_add(model);
         return;
     }

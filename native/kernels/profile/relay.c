@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 void cs_relay_send(struct relay *relay) {
-    struct cs_charges *round = &relay->rounds[relay->sent++ % CS_MAX_ROUNDS], spare = *round;
+    struct cs_charges *round = &relay->rounds[relay->sent % CS_MAX_ROUNDS], spare = *round;
     *round = relay->filling;
     relay->filling = (struct cs_charges){spare.items, 0, spare.capacity, round->wanted};
+    relay->sent++;
 }
 
 static void send_round(struct cs_analysis *analysis, const struct cs_slice *slices, size_t count) {

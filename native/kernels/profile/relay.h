@@ -7,7 +7,8 @@ struct relay {
     struct cs_analysis analysis;
     struct cs_charges filling;
     struct cs_charges rounds[CS_MAX_ROUNDS];
-    unsigned sent, taken;
+    _Atomic unsigned sent;
+    unsigned taken;
 };
 
 /* The taker must be in the same lane as `source`, or else follow it from a later one. */

@@ -1,3 +1,4 @@
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -148,6 +149,11 @@ static struct outcome_list list_of(const struct cs_charges *charges) {
 
 static void consume(struct cs_analysis *analysis, const struct cs_slice *slices, size_t count) {
     struct timing *timing = (struct timing *)analysis;
+    /* The caches may have put off the requests that have this round's outcomes. */
+    struct cs_analysis *caches = timing->sources.hierarchy;
+    while (timing->outcomes.of_caches.sent == timing->outcomes.of_caches.taken)
+        if (!caches->help(caches))
+            sched_yield();
     struct trace_context context = {
         .core = &timing->core,
         .forms = &timing->forms,
