@@ -281,7 +281,7 @@ struct cs_request {
     uint8_t bytes[256];
     struct cs_failure failure;
     struct cs_inheritance inheritance;
-    uint8_t onward[768]; /* fixed code: from the block on, up to the end of its page */
+    uint8_t onward[768]; /* from the block on, up to the end of its page */
 };
 
 struct cs_channel {

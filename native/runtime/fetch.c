@@ -46,8 +46,7 @@ static uint32_t translate(struct thread *thread, uint64_t pc, const struct regio
     request->arguments[0] = region->object;
     memcpy(request->bytes, bytes, key.available);
     request->arguments[1] = CODE_PAGE - pc % CODE_PAGE;
-    if (!(key.variant & CS_CHANGEABLE))
-        arch_read_code(request->onward, pc, MIN(request->arguments[1], sizeof request->onward));
+    arch_read_code(request->onward, pc, MIN(request->arguments[1], sizeof request->onward));
     const uint64_t *answer = ask(thread, CS_ASK_TRANSLATION);
     if (answer && answer[0])
         return store_block(answer[0]) ? answer[0] : 0;

@@ -36,21 +36,22 @@ struct draft {
     struct side_exit side_exits[CS_MAX_CONDITIONALS];
     _Alignas(int32_t) uint8_t steps[CS_MAX_INSTRUCTIONS * sizeof(struct cs_step) +
                                     CS_MAX_SLOTS * sizeof(struct cs_operand)];
-    uint8_t code[CS_MAX_INSTRUCTIONS * UINT8_MAX + (CS_MAX_CONDITIONALS + 1) * 80];
+    uint8_t code[CS_MAX_INSTRUCTIONS * UINT8_MAX + (CS_MAX_CONDITIONALS + 2) * 80];
 };
 
-_Static_assert(sizeof(struct cs_block) + sizeof(struct draft) + CS_BLOCK_BYTES < CS_MAX_BLOCK_SIZE,
+_Static_assert(sizeof(struct cs_block) + sizeof(struct draft) + CS_BLOCK_BYTES + CS_MAX_GUARD_SIZE <
+                   CS_MAX_BLOCK_SIZE,
                "a block may not fit");
 
 struct cs_assembler {
-    struct cs_endings endings;
+    struct cs_snippets snippets;
     struct known *newest, *buckets[1 << BUCKET_BITS];
     struct draft draft;
 };
 
-CS_EXPORT struct cs_assembler *cs_assembler_new(const struct cs_endings *endings) {
+CS_EXPORT struct cs_assembler *cs_assembler_new(const struct cs_snippets *snippets) {
     struct cs_assembler *assembler = cs_allocate(sizeof *assembler);
-    assembler->endings = *endings;
+    assembler->snippets = *snippets;
     return assembler;
 }
 
@@ -107,10 +108,10 @@ static uint8_t *emit(struct draft *draft, const uint8_t *code, unsigned size) {
 /* Threads run a jump while it is patched, so its displacement, which will be `distance` bytes from
  * here, must lie within one word. Returns the size of the padding. */
 static unsigned align_jump(struct draft *draft, unsigned distance) {
-    static const uint8_t nops[][4] = {{0}, {0x90}, {0x66, 0x90}, {0x0f, 0x1f, 0x00}};
     unsigned misplaced = (draft->code_size + distance) % 8;
     unsigned size = misplaced > 4 ? 8 - misplaced : 0;
-    emit(draft, nops[size], size);
+    cs_put_nops(draft->code + draft->code_size, size);
+    draft->code_size += size;
     return size;
 }
 
@@ -160,8 +161,9 @@ static struct side_exit exit_here(const struct draft *draft, enum cs_exit_kind k
                               CS_ENDS_DIRECT};
 }
 
-static void add_exit(struct draft *draft, const struct cs_endings *endings, struct side_exit side) {
-    const struct cs_snippet *ending = &endings->snippets[side.ending][side.is_dynamic][side.slots];
+static void add_exit(struct draft *draft, const struct cs_snippets *snippets,
+                     struct side_exit side) {
+    const struct cs_snippet *ending = &snippets->endings[side.ending][side.is_dynamic][side.slots];
     for (unsigned i = 0; i < 2 && ending->id_at[i]; i++)
         side.exit.id_at[i] = draft->code_size + ending->id_at[i];
     emit(draft, ending->code, ending->size);
@@ -181,33 +183,51 @@ static bool fits_again(const struct draft *draft, unsigned iterations) {
            draft->side_exit_count / iterations * (iterations + 1) <= CS_MAX_CONDITIONALS;
 }
 
-static int32_t pack(struct draft *draft, const struct cs_endings *endings, struct side_exit last,
+/* Puts a guard before the block's code, and returns its size. */
+static unsigned add_guard(struct draft *draft, const struct cs_guard *guard, const uint8_t *bytes,
+                          unsigned byte_count, unsigned phase, uint8_t *out) {
+    unsigned size = cs_write_guard(guard, bytes, byte_count, phase, out);
+    int32_t distance = guard->if_same.size + draft->code_size;
+    memcpy(out + size - guard->if_same.size - 4, &distance, 4);
+    emit(draft, guard->if_changed.code, guard->if_changed.size);
+    for (struct cs_exit *exit = draft->exits; exit < draft->exits + draft->exit_count; exit++) {
+        exit->jump_at += exit->jump_at ? size : 0;
+        for (unsigned i = 0; i < 2 && exit->id_at[i]; i++)
+            exit->id_at[i] += size;
+    }
+    return size;
+}
+
+static int32_t pack(struct draft *draft, const struct cs_snippets *snippets, struct side_exit last,
                     const struct cs_block_key *key, const uint8_t *bytes, unsigned byte_count,
                     uint8_t *out) {
-    add_exit(draft, endings, last);
+    add_exit(draft, snippets, last);
     for (unsigned i = 0; i < draft->side_exit_count; i++) {
         unsigned jump_end = draft->side_exits[i].jump_end;
         memcpy(draft->code + jump_end - 4, &(int32_t){draft->code_size - jump_end}, 4);
-        add_exit(draft, endings, draft->side_exits[i]);
+        add_exit(draft, snippets, draft->side_exits[i]);
     }
     draft->returned.target = byte_count; /* A call is its block's last instruction. */
     if (draft->returned.jump_at)
         draft->exits[draft->exit_count++] = draft->returned;
     unsigned exits_size = draft->exit_count * sizeof *draft->exits;
     struct cs_block block = {.bytes_at = sizeof block + exits_size + draft->steps_size,
-                             .code_size = draft->code_size,
                              .byte_count = byte_count,
                              .instruction_count = draft->instruction_count,
                              .exit_count = draft->exit_count};
     memcpy(&block.key, key, sizeof *key);
     block.code_at = block.bytes_at + byte_count;
+    if ((key->variant & (CS_CHANGEABLE | CS_RESTARTABLE)) == CS_CHANGEABLE)
+        block.first_instruction =
+            add_guard(draft, &snippets->guard, bytes, byte_count, key->phase, out + block.code_at);
+    block.code_size = block.first_instruction + draft->code_size;
     block.size = (block.code_at + block.code_size + 7) & -8;
     memset(out + block.size - 8, 0, 8);
     memcpy(out, &block, sizeof block);
     memcpy(out + sizeof block, draft->exits, exits_size);
     memcpy(out + sizeof block + exits_size, draft->steps, draft->steps_size);
     memcpy(out + block.bytes_at, bytes, byte_count);
-    memcpy(out + block.code_at, draft->code, draft->code_size);
+    memcpy(out + block.code_at + block.first_instruction, draft->code, draft->code_size);
     return block.size;
 }
 
@@ -277,5 +297,5 @@ CS_EXPORT int32_t cs_assemble(struct cs_assembler *assembler, const struct cs_bl
     }
     struct side_exit last = exit_here(draft, kind, target);
     last.ending = ending;
-    return pack(draft, &assembler->endings, last, key, bytes, byte_count, out);
+    return pack(draft, &assembler->snippets, last, key, bytes, byte_count, out);
 }

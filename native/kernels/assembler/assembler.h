@@ -7,7 +7,8 @@
 
 enum {
     CS_MAX_SLOTS = 31, /* in one record, after its header */
-    CS_MAX_BLOCK_SIZE = 16 << 10,
+    CS_MAX_GUARD_SIZE = 1 << 10,
+    CS_MAX_BLOCK_SIZE = 18 << 10,
 };
 
 /* What the block must do after an instruction. */
@@ -53,16 +54,44 @@ struct cs_snippet {
 
 enum cs_ending { CS_ENDS_DIRECT, CS_ENDS_INDIRECT, CS_ENDS_RETURN, CS_ENDINGS };
 
-/* What an exit runs, by whether its record is dynamic and by its slots. A direct exit's jump is
- * left out. */
-struct cs_endings {
-    struct cs_snippet snippets[CS_ENDINGS][2][CS_MAX_SLOTS + 1];
+/* For code that can change unseen, which is compared with its original on each entry. */
+struct cs_guard {
+    struct cs_snippet begin; /* It points r10 at the program's code, and saves the flags. */
+    struct cs_snippet if_same, if_changed;
 };
+
+/* What the assembler adds to a block's instructions. */
+struct cs_snippets {
+    /* What an exit runs, by whether its record is dynamic and by its slots. A direct exit's jump is
+     * left out. */
+    struct cs_snippet endings[CS_ENDINGS][2][CS_MAX_SLOTS + 1];
+    struct cs_guard guard;
+};
+
+/* Writes the guard of `size` bytes of code whose address is `phase` modulo 4. It is a whole number
+ * of words, and ends with `if_same`. Just before that is the displacement of the jump that the
+ * caller must lead to `if_changed`. Returns its size. */
+CS_EXPORT unsigned cs_write_guard(const struct cs_guard *guard, const uint8_t *bytes, unsigned size,
+                                  unsigned phase, void *out);
+
+/* Up to 7 bytes, in the forms that Intel's manual recommends. Returns their end. */
+static inline uint8_t *cs_put_nops(uint8_t *at, unsigned size) {
+    static const char nops[][8] = {"",
+                                   "\x90",
+                                   "\x66\x90",
+                                   "\x0f\x1f",
+                                   "\x0f\x1f\x40",
+                                   "\x0f\x1f\x44",
+                                   "\x66\x0f\x1f\x44",
+                                   "\x0f\x1f\x80"};
+    return (uint8_t *)__builtin_memcpy(at, nops[size], size) + size;
+}
 
 struct cs_assembler;
 
 /* Writes a block of at most CS_MAX_BLOCK_SIZE bytes to `out`, and returns its size. No instruction
  * but the first reaches past `limit`. If the form of the instruction at offset n is not known, or
- * that is the first and is cut short, the result is -1 - n. */
+ * that is the first and is cut short, the result is -1 - n. A block of an rseq section is left
+ * without a guard. */
 CS_EXPORT int32_t cs_assemble(struct cs_assembler *assembler, const struct cs_block_key *key,
                               const uint8_t *bytes, unsigned size, unsigned limit, void *out);

@@ -158,6 +158,7 @@ static void translate_ahead(struct cs_shared *shared, const struct cs_request *r
         key.limit = key.available = in_page - at < CS_BLOCK_BYTES ? in_page - at : CS_BLOCK_BYTES;
         if (at + key.available > sizeof request->onward)
             return;
+        key.phase = key.variant & CS_CHANGEABLE ? (request->key.phase + at) % 4 : 0;
         key.hash = cs_hash_of_code(request->onward + at, key.available);
         offset = translate(shared, request->arguments[0], &key, request->onward + at);
     }

@@ -5,7 +5,7 @@ import functools
 import struct
 
 from cpuscope import _abi
-from cpuscope._abi import protocol, runtime, x86_64
+from cpuscope._abi import assembler, protocol, runtime, x86_64
 
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI = range(8)
 SCRATCH, CURSOR = 10, 11
@@ -29,7 +29,7 @@ CURSOR_IS_SAVED = x86_64.CURSOR_IS_SAVED
 int32 = struct.Struct("<i").pack
 int64 = struct.Struct("<q").pack
 
-GS_PREFIX, OPERAND_SIZE_PREFIX, REP_PREFIX = b"\x65", b"\x66", b"\xf3"
+GS_PREFIX, REP_PREFIX = b"\x65", b"\xf3"
 #: The segment overrides, operand size, address size, lock, repne and rep.
 LEGACY_PREFIXES = bytes.fromhex("26 2e 36 3e 64 65 66 67 f0 f2 f3")
 REX_PREFIXES = bytes(range(0x40, 0x50))
@@ -46,11 +46,11 @@ JUMP = b"\xe9" + bytes(4)
 #: Follows the opcode of a short conditional, so that it leads to a `JUMP`, whose reach is long.
 SHORT_BRANCH_TO_JUMP = bytes([2, 0xEB, len(JUMP)]) + JUMP
 JUMP_IF_RCX_IS_ZERO = b"\xe3" + SHORT_BRANCH_TO_JUMP
-OVERFLOW, NOT_EQUAL = 0, 5  # condition codes
+OVERFLOW = 0  # a condition code
 
 _MOVZX_BYTE, _MOVZX_WORD = b"\x0f\xb6", b"\x0f\xb7"
 # The operations that the register field of ModRM selects in the immediate forms.
-_AND, _COMPARE, _SHIFT_RIGHT_SIGNED, _JUMP_INDIRECT = 4, 7, 7, 4
+_AND, _SHIFT_RIGHT_SIGNED, _JUMP_INDIRECT = 4, 7, 4
 
 
 def spill_offset(register: int) -> int:
@@ -217,15 +217,6 @@ def read_fs_base(to: int) -> bytes:
     return REP_PREFIX + _on_registers(b"\x0f\xae", 0, to)
 
 
-def compare_memory(base: int, displacement: int, value: bytes) -> bytes:
-    """With 1, 2 or 4 bytes. Changes the flags."""
-    is_near = displacement < 128
-    opcode = 0x80 if len(value) == 1 else 0x81
-    modrm = (0x40 if is_near else 0x80) | _COMPARE << 3 | base % 8
-    prefixes = OPERAND_SIZE_PREFIX * (len(value) == 2) + _rex(base=base, wide=False)
-    return prefixes + bytes([opcode, modrm]) + int32(displacement)[: 1 if is_near else 4] + value
-
-
 def subtract(register: int, amount: int, wide: bool = True) -> bytes:
     """`amount` is a register. Changes the flags."""
     return _on_registers(b"\x29", amount, register, wide)
@@ -271,6 +262,14 @@ _OVERFLOW_FROM_AL = bytes([0x04, 127])  # add al, 127
 #: Between these two the flags may change, and rax may not.
 SAVE_FLAGS = save(RAX, AT_SPARE) + _LAHF + _OVERFLOW_TO_AL
 RESTORE_FLAGS = _OVERFLOW_FROM_AL + _SAHF + load(RAX, AT_SPARE)
+
+
+_pack_snippet = _abi.packer(assembler.cs_snippet, "size id_at code:bytes").pack
+
+
+def snippet(code: bytes, id_at: tuple[int, int] = (0, 0)) -> bytes:
+    """A `struct cs_snippet`."""
+    return _pack_snippet(len(code), *id_at, code)
 
 
 class Code:

@@ -1,7 +1,12 @@
-"""Checks that precede a block whose code can change unseen, or that is in an rseq section."""
+"""Checks that precede a block whose code can change unseen, or that is in an rseq section.
 
+The assembler guards the usual changeable block itself, from `SNIPPETS`.
+"""
+
+import ctypes
 import struct
 
+from cpuscope._abi import assembler
 from cpuscope._abi.x86_64 import BORROWED_REGISTER
 from cpuscope.backends.engine import blocks
 from cpuscope.backends.engine.blocks import Exit
@@ -9,7 +14,11 @@ from cpuscope.backends.engine.x86_64 import assembly as a
 from cpuscope.backends.engine.x86_64.assembly import CURSOR, RCX, SCRATCH
 from cpuscope.backends.engine.x86_64.forms import Form
 
-_JUMP_IF_CHANGED = a.jump_if(a.NOT_EQUAL)
+_IF_CHANGED = a.RESTORE_FLAGS + a.jump_through_context(a.AT_STALE_ENTRY)
+#: A `struct cs_guard`.
+SNIPPETS = b"".join(
+    map(a.snippet, (a.move_immediate(SCRATCH) + a.SAVE_FLAGS, a.RESTORE_FLAGS, _IF_CHANGED))
+)
 _DESCRIPTOR = struct.Struct("<8xQQQ")  # struct rseq_cs: start, length, abort
 
 
@@ -20,8 +29,9 @@ def guard(
 
     `form` is that of the block's one instruction, if it lies in an rseq section.
     """
-    head, variant, phase = bytearray(), key[blocks.VARIANT_AT], key[blocks.PHASE_AT]
-    stale_jumps = _compare(head, program_bytes, phase) if variant & blocks.CHANGEABLE else []
+    variant = key[blocks.VARIANT_AT]
+    comparison = _comparison(program_bytes, key) if variant & blocks.CHANGEABLE else b""
+    head = bytearray(comparison)
     section = _enter_section(head, form, variant) if form and form.touches_memory else None
     head += a.NOPS[-len(head) % 8]  # Patched jumps keep their alignment.
     first = len(head)
@@ -29,32 +39,24 @@ def guard(
         (t, j and j + first, x and x + first, y and y + first, n, k) for t, j, x, y, n, k in exits
     ]
     whole = head + code
-    if stale_jumps:
-        _point_to_end(whole, stale_jumps)
-        whole += a.RESTORE_FLAGS + a.jump_through_context(a.AT_STALE_ENTRY)
+    if comparison:
+        _point_to_end(whole, len(comparison) - len(a.RESTORE_FLAGS))
+        whole += _IF_CHANGED
     if form and section:
         end = first + len(form.before) + len(program_bytes) - form.keep_from
         exits.append(_add_abort(whole, section, end, form, variant))
     return bytes(whole), exits, first
 
 
-def _point_to_end(code: bytearray, jump_ends: list[int]) -> None:
-    """Points the 32-bit displacements that end at these places to the end of the code."""
-    for end in jump_ends:
-        code[end - 4 : end] = a.int32(len(code) - end)
+def _point_to_end(code: bytearray, jump_end: int) -> None:
+    """Points the 32-bit displacement that ends at this place to the end of the code."""
+    code[jump_end - 4 : jump_end] = a.int32(len(code) - jump_end)
 
 
-def _compare(code: bytearray, expected: bytes, phase: int) -> list[int]:
-    """Every read is aligned, as a program may have turned alignment checks on."""
-    code += a.move_immediate(SCRATCH) + a.SAVE_FLAGS
-    jumps, start = [], 0
-    while left := len(expected) - start:
-        width = next(n for n in (4, 2, 1) if n <= left and (phase + start) % n == 0)
-        code += a.compare_memory(SCRATCH, start, expected[start : start + width]) + _JUMP_IF_CHANGED
-        jumps.append(len(code))
-        start += width
-    code += a.RESTORE_FLAGS
-    return jumps
+def _comparison(expected: bytes, key: bytes) -> bytes:
+    out = ctypes.create_string_buffer(assembler.CS_MAX_GUARD_SIZE)
+    size = assembler.cs_write_guard(SNIPPETS, expected, len(expected), key[blocks.PHASE_AT], out)
+    return out.raw[:size]
 
 
 def _enter_section(code: bytearray, form: Form, variant: int) -> tuple[int, int, int]:
@@ -82,7 +84,7 @@ def _add_abort(
     descriptor_end, jump_end, start = section
     code += bytes(4)  # The runtime puts the program's signature here.
     abort = len(code)
-    _point_to_end(code, [jump_end])
+    _point_to_end(code, jump_end)
     code += a.load(RCX, a.spill_offset(RCX))
     if borrowed := form.private_to_runtime & BORROWED_REGISTER:
         code += a.load(borrowed, a.AT_SPARE)
@@ -91,7 +93,7 @@ def _add_abort(
     code += a.NOPS[-(len(code) + 1) % 4] + a.JUMP
     jump_at = len(code) - 4
     code += bytes(-len(code) % _DESCRIPTOR.size)
-    _point_to_end(code, [descriptor_end])
+    _point_to_end(code, descriptor_end)
     descriptor_at = len(code)
     code += _DESCRIPTOR.pack(start, end - start, abort)
     return descriptor_at, jump_at, 0, 0, 0, blocks.EXIT_ABORT

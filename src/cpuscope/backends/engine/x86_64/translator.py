@@ -35,7 +35,6 @@ _THROUGH_TABLE = (
     + a.jump_through_context(a.TABLE_AT, RCX, 2)
 )
 _WRITE_HEADER = a.write_32_bits(CURSOR, -a.CURSOR_BIAS, 0)[:-4]
-_pack_snippet = _abi.packer(assembler.cs_snippet, "size id_at code:bytes").pack
 _pack_encoding = _abi.packer(
     assembler.cs_encoding,
     "head:bytes head_size length displacement_at displacement_size displacement_scale",
@@ -52,19 +51,19 @@ def _ending(is_tracing: bool, jump: bytes, dynamic: int, words: int) -> bytes:
         load = a.load(register, a.COUNTERS_AT)
         code = load + a.lea(register, register, displacement=1) + a.save(register, a.COUNTERS_AT)
         id_at = len(load) - 4, len(code) - 4
-    code += jump
-    return _pack_snippet(len(code), *id_at, code)
+    return a.snippet(code + jump, id_at)
 
 
 @functools.cache
-def _endings(is_tracing: bool) -> bytes:
-    """A `struct cs_endings`."""
-    return b"".join(
+def _snippets(is_tracing: bool) -> bytes:
+    """A `struct cs_snippets`."""
+    endings = b"".join(
         _ending(is_tracing, jump, dynamic, 1 + slots)
         for jump in (b"", _THROUGH_TABLE, calls.RETURN)
         for dynamic in (0, blocks.DYNAMIC)
         for slots in range(blocks.MAX_SLOTS + 1)
     )
+    return endings + guards.SNIPPETS
 
 
 class Translator:
@@ -72,10 +71,10 @@ class Translator:
 
     def __init__(self, variant: int) -> None:
         self._variant = variant
-        self._is_guarded = variant & (blocks.CHANGEABLE | blocks.RESTARTABLE)
-        self._handle = assembler.cs_assembler_new(_endings(bool(variant & blocks.TRACING)))
+        self._is_restartable = variant & blocks.RESTARTABLE
+        self._handle = assembler.cs_assembler_new(_snippets(bool(variant & blocks.TRACING)))
         weakref.finalize(self, assembler.cs_assembler_free, self._handle).atexit = False
-        self.assembler = 0 if self._is_guarded else self._handle
+        self.assembler = 0 if self._is_restartable else self._handle
         self._families: dict[object, Form] = {}
         self._instruction = Instruction()
         self._out = ctypes.create_string_buffer(assembler.CS_MAX_BLOCK_SIZE)
@@ -93,9 +92,9 @@ class Translator:
             else:
                 return self._runtime_exit(key, data, form)
         block = ctypes.string_at(out, size)
-        if not self._is_guarded:
+        if not self._is_restartable:
             return block
-        first = self._examine(data)[0] if self._variant & blocks.RESTARTABLE else None
+        first = self._examine(data)[0]
         return blocks.with_code(block, functools.partial(guards.guard, key=key, form=first))
 
     def _runtime_exit(self, key: bytes, data: bytes, form: Form) -> bytes:
