@@ -18,6 +18,7 @@ import enum
 import functools
 import importlib
 import struct
+import threading
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -131,9 +132,20 @@ def offset_of(record: Record, path: str) -> int:
     return _locate(record, path)[0]
 
 
+_kept_thread_states = threading.local()
+
+
 def callback(record: Record, field: str, function: Callable[..., Any]) -> Any:
     """A Python function as the value of a field. The caller must keep it alive."""
-    return _locate(record, field)[1](function)
+
+    def call(*arguments: Any) -> Any:
+        # Otherwise ctypes makes a thread state for each call from a thread of the kernels. That
+        # maps and unmaps a frame stack, which costs more than most callbacks do.
+        if not _kept_thread_states.__dict__:
+            _kept_thread_states.handle = ctypes.pythonapi.PyGILState_Ensure()
+        return function(*arguments)
+
+    return _locate(record, field)[1](call)
 
 
 def packer(record: Record, paths: str) -> struct.Struct:
