@@ -6,18 +6,10 @@
 #include <string.h>
 
 #include "allocate.h"
+#include "forms.h"
 #include "trace.h"
 
-enum { BUCKET_BITS = 13, JUMP = 0xe9, NEAR_CONDITIONAL_BYTES = 6 };
-
-typedef unsigned __int128 head_key; /* a one, then the bytes */
-
-struct known {
-    head_key key;
-    struct known *next, *older; /* in its bucket, and of all */
-    struct cs_encoding encoding;
-    _Alignas(int32_t) uint8_t form[];
-};
+enum { JUMP = 0xe9, NEAR_CONDITIONAL_BYTES = 6 };
 
 /* An exit that is written after the block's last instruction. */
 struct side_exit {
@@ -45,7 +37,7 @@ _Static_assert(sizeof(struct cs_block) + sizeof(struct draft) + CS_BLOCK_BYTES +
 
 struct cs_assembler {
     struct cs_snippets snippets;
-    struct known *newest, *buckets[1 << BUCKET_BITS];
+    struct known_forms forms;
     struct draft draft;
 };
 
@@ -56,42 +48,13 @@ CS_EXPORT struct cs_assembler *cs_assembler_new(const struct cs_snippets *snippe
 }
 
 CS_EXPORT void cs_assembler_free(struct cs_assembler *assembler) {
-    for (struct known *known = assembler->newest, *older; known; known = older) {
-        older = known->older;
-        free(known);
-    }
+    cs_forget_forms(&assembler->forms);
     free(assembler);
-}
-
-static struct known **bucket_of(struct cs_assembler *assembler, head_key key) {
-    uint64_t hash = (uint64_t)(key ^ key >> 61) * 0x9e3779b97f4a7c15;
-    return &assembler->buckets[hash >> (64 - BUCKET_BITS)];
 }
 
 CS_EXPORT void cs_assembler_add(struct cs_assembler *assembler, const struct cs_encoding *encoding,
                                 const struct cs_form *form, unsigned form_size) {
-    struct known *known = cs_allocate(sizeof *known + form_size);
-    memcpy(&known->encoding, encoding, sizeof *encoding);
-    memcpy(known->form, form, form_size);
-    known->key = 1;
-    for (unsigned i = 0; i < encoding->head_size; i++)
-        known->key = known->key << 8 | encoding->head[i];
-    known->next = *bucket_of(assembler, known->key);
-    known->older = assembler->newest;
-    *bucket_of(assembler, known->key) = assembler->newest = known;
-}
-
-/* A head decides an instruction's length, so none is the beginning of another. */
-static const struct known *find(struct cs_assembler *assembler, const uint8_t *bytes,
-                                unsigned size) {
-    head_key key = 1;
-    for (unsigned i = 0; i < size && i < CS_LONGEST_INSTRUCTION; i++) {
-        key = key << 8 | bytes[i];
-        for (const struct known *known = *bucket_of(assembler, key); known; known = known->next)
-            if (known->key == key)
-                return known;
-    }
-    return NULL;
+    cs_learn_form(&assembler->forms, encoding, form, form_size);
 }
 
 static int64_t signed_at(const uint8_t *bytes, unsigned size) {
@@ -118,8 +81,8 @@ static unsigned align_jump(struct draft *draft, unsigned distance) {
 static struct cs_step *add_instruction(struct draft *draft, const struct known *known,
                                        const uint8_t *bytes) {
     const struct cs_encoding *encoding = &known->encoding;
-    const struct cs_form *form = (const struct cs_form *)known->form;
-    const uint8_t *before = (const uint8_t *)(form + 1) + form->step_size;
+    const struct cs_form *form = form_of(known);
+    const uint8_t *before = before_of(form);
     const uint8_t *after = before + form->before_size, *slot_at = after + form->after_size;
     const uint8_t *operand_at = slot_at + form->slot_at_count;
     int64_t displacement =
@@ -243,13 +206,17 @@ CS_EXPORT int32_t cs_assemble(struct cs_assembler *assembler, const struct cs_bl
         unsigned end = draft->instruction_count && limit < size ? limit : size;
         if (draft->instruction_count && offset >= end)
             break;
-        const struct known *known = find(assembler, bytes + offset, size - offset);
-        if (!known || (!draft->instruction_count && known->encoding.length > size))
+        const struct known *known = cs_find_form(&assembler->forms, bytes + offset, size - offset);
+        if (!known)
             return -1 - (int32_t)offset;
         const struct cs_encoding *encoding = &known->encoding;
-        const struct cs_form *form = (const struct cs_form *)known->form;
-        if (offset + encoding->length > end || draft->slots + form->slot_count > CS_MAX_SLOTS)
+        const struct cs_form *form = form_of(known);
+        if (offset + encoding->length > end || form->flow >= CS_FLOW_RUNTIME_EXIT ||
+            draft->slots + form->slot_count > CS_MAX_SLOTS) {
+            if (!draft->instruction_count)
+                return -1;
             break;
+        }
         struct cs_step *step = add_instruction(draft, known, bytes + offset);
         const uint8_t *constants = bytes + offset + encoding->head_size;
         target = offset += encoding->length;

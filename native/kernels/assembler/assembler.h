@@ -1,6 +1,6 @@
 /* Puts x86-64 blocks together from the forms of their instructions. A cold start translates a
- * million instructions that have some ten thousand forms, so the translator (x86_64/translator.py)
- * examines only an instruction of a new form, and this does all that is done for each one. */
+ * million instructions, so the translator (x86_64/translator.py) examines only one whose form is new
+ * to forms.c, and this does all that is done for each. */
 #pragma once
 #include "block.h"
 #include "export.h"
@@ -24,6 +24,14 @@ enum cs_flow {
     CS_FLOW_RUNTIME_EXIT, /* a block of its own, which is not the assembler's to make */
 };
 
+/* Which other instructions a form says something about. With a ModRM byte and either of the last two,
+ * its code is the instruction itself, after any that records its address in one slot. */
+enum cs_independence {
+    CS_ONLY_THESE_OPERANDS,
+    CS_ANY_ADDRESS, /* or r/m register: all else is the same, and so is that code for any operation */
+    CS_ANY_ADDRESS_AND_REGISTER,
+};
+
 /* See `Form` in x86_64/forms.py. In memory it is followed by its step, `before`, `after`, and the
  * lists `slot_at` and `operand_at`. */
 struct cs_form {
@@ -35,10 +43,12 @@ struct cs_form {
     uint8_t counter_from_end; /* CS_FLOW_COUNTS_ELEMENTS: locates the counter's displacement */
     /* A call's CS_EXIT_RETURNED: its `jump_at`, or 0 if it has none, and its `id_at`. */
     uint8_t return_jump_at, return_address_at;
+    uint8_t independence; /* enum cs_independence */
 };
 
 /* All the instructions that begin with `head`. The rest is a displacement, an immediate value, or
- * a direct branch's distance. */
+ * a direct branch's distance. With an impossible length, `head` is the last bytes that there are,
+ * and they cut an instruction short. */
 struct cs_encoding {
     uint8_t head[CS_LONGEST_INSTRUCTION];
     uint8_t head_size, length;
@@ -91,7 +101,7 @@ struct cs_assembler;
 
 /* Writes a block of at most CS_MAX_BLOCK_SIZE bytes to `out`, and returns its size. No instruction
  * but the first reaches past `limit`. If the form of the instruction at offset n is not known, or
- * that is the first and is cut short, the result is -1 - n. A block of an rseq section is left
- * without a guard. */
+ * that is the first and is cut short or a runtime exit, the result is -1 - n. A block of an rseq
+ * section is left without a guard. */
 CS_EXPORT int32_t cs_assemble(struct cs_assembler *assembler, const struct cs_block_key *key,
                               const uint8_t *bytes, unsigned size, unsigned limit, void *out);

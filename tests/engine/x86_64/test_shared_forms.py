@@ -15,16 +15,19 @@ MAPS = [b"", b"\x0f", b"\x0f\x38", b"\x0f\x3a"]
 PREFIXES = [b"", b"\x66", b"\xf2", b"\xf3", b"\xf0", b"\x64", b"\x67"]
 
 
-def relatives(rng, opcode):
-    """Encodings of one opcode with few addresses, so that many differ in a register alone."""
-    prefixes = [b"", b"\x66", rng.choice(PREFIXES)]
-    for _ in range(2):
-        address, tail = rng.getrandbits(8) & 0xC7 | rng.choice([0, 0xC0]), rng.randbytes(1)
-        for prefix in prefixes:
-            for _ in range(4):
-                rex = rng.choice([b"", b"\x40", b"\x44", b"\x45", b"\x48", b"\x4c"])
-                modrm = address | rng.randrange(8) << 3
-                yield prefix + rex + opcode + bytes([modrm]) + tail + rng.randbytes(12)
+#: ModRM without its register field, and the byte after: registers, the stack, the pc, no base.
+ADDRESSES = [b"\xc0\0", b"\xc2\0", b"\xc7\0", b"\x04\x24", b"\x05\0", b"\x04\xcd", b"\x87\0"]
+
+
+def relatives(rng, opcode, addresses):
+    """Encodings of one opcode, of which many differ in a register or in the address alone."""
+    for prefix in b"", b"\x66", rng.choice(PREFIXES):
+        for rexes in [b""], [bytes([rex | 8 * rng.randrange(2)]) for rex in range(0x40, 0x48)]:
+            for modrm, after in rng.sample(addresses, 4):
+                modrm |= rng.randrange(8) << 3
+                yield (
+                    prefix + rng.choice(rexes) + opcode + bytes([modrm, after]) + rng.randbytes(12)
+                )
 
 
 @pytest.mark.parametrize("variant", [0, blocks.TRACING, blocks.TRACING | blocks.CHANGEABLE])
@@ -33,10 +36,25 @@ def test_a_fresh_translator_agrees(variant):
 
     rng, experienced = random.Random(variant), Translator(variant)
     key = bytes([0, 0, 0, 0, variant, 1, 15, 0])
+    addresses = ADDRESSES + [
+        bytes([rng.getrandbits(8) & 0xC7, rng.getrandbits(8)]) for _ in range(9)
+    ]
     for opcode_map, last in itertools.product(MAPS, range(256)):
-        for code in relatives(rng, opcode_map + bytes([last])):
+        for code in relatives(rng, opcode_map + bytes([last]), addresses):
             fresh = Translator(variant).translate(key, code[:15])
             assert experienced.translate(key, code[:15]) == fresh, code.hex(" ")
+
+
+def test_a_block_ends_alike_wherever_its_bytes_are_cut_short():
+    from cpuscope.backends.engine.x86_64.translator import Translator
+
+    # mov 8(%rsi,%rdx,4), %rax; add $1, %ecx; mov 8(%rsi,%rdx,4), %ebx; syscall
+    code, experienced = bytes.fromhex("488b449608 83c101 8b5c9608 0f05"), Translator(blocks.TRACING)
+    for size in [*range(1, len(code) + 1)] * 2:
+        for start in [at for at in (0, 5, 8, 12) if at < size]:
+            key = bytes([0, 0, 0, 0, blocks.TRACING, size - start, size - start, 0])
+            fresh = Translator(blocks.TRACING).translate(key, code[start:size])
+            assert experienced.translate(key, code[start:size]) == fresh
 
 
 @pytest.mark.parametrize(

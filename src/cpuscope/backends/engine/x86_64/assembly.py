@@ -30,8 +30,6 @@ int32 = struct.Struct("<i").pack
 int64 = struct.Struct("<q").pack
 
 GS_PREFIX, REP_PREFIX = b"\x65", b"\xf3"
-#: The segment overrides, operand size, address size, lock, repne and rep.
-LEGACY_PREFIXES = bytes.fromhex("26 2e 36 3e 64 65 66 67 f0 f2 f3")
 REX_PREFIXES = bytes(range(0x40, 0x50))
 
 #: By length: the forms that Intel's manual recommends.

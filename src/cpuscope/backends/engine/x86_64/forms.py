@@ -3,6 +3,7 @@
 Examining an instruction costs ten times more than filling those in, and a program has few forms.
 """
 
+import functools
 from dataclasses import dataclass
 
 from iced_x86 import (
@@ -15,6 +16,8 @@ from iced_x86 import (
     InstructionInfo,
     InstructionInfoFactory,
     OpAccess,
+    OpCodeInfo,
+    OpCodeOperandKind,
     OpKind,
     Register,
     RegisterExt,
@@ -65,22 +68,23 @@ _NEAR_INDIRECT = {Opcode.JMP_RM64, Opcode.CALL_RM64, Opcode.RETNQ, Opcode.RETNQ_
 _DONE_BY_RUNTIME = {"syscall": blocks.EXIT_SYSCALL, "cpuid": blocks.EXIT_IDENTIFY}
 _NEEDS_OUR_SEGMENT = {"rdgsbase", "wrgsbase", "lgs", "lfs"}
 _ENDS_BLOCK = {"hlt", "popf", "popfq", "wrpkru"}
-_NAMES_A_REGISTER = "bt", "enq", "movdir"  # that goes into an address
+# A register of the first three goes into an address. With some, a nop is another instruction.
+_DEPENDS_ON_REGISTERS = "bt", "enq", "movdir", "nop", "reservednop"
+_CLASSES = "R8", "R16", "R32", "R64", "XMM"
+_ANY_REGISTER = {getattr(OpCodeOperandKind, f"{name}_REG") for name in _CLASSES}
+_ANY_ADDRESS = {getattr(OpCodeOperandKind, f"{name}_OR_MEM") for name in _CLASSES}
+_ANY_ADDRESS.add(OpCodeOperandKind.MEM)
 _LIMIT_XSAVE_MASK = a.zero_extend(RAX, RAX, 1) + a.load_table_entry(RAX, RAX, a.AT_XSAVE_MASKS, 1)
 _3DNOW_OPCODE = b"\x0f\x0f"
 _MOVES_WITH_OFFSET = range(0xA0, 0xA4)  # the opcodes of mov between rax and an absolute address
 _SYSTEM_CALL_INTERRUPT = 0x80
-
-_PREFIXES = a.LEGACY_PREFIXES + a.REX_PREFIXES
-_OURS = {r for r in range(Register.AL, Register.R15 + 1) if number_of(r) in (SCRATCH, CURSOR)}
-_OURS |= {Register.FS, Register.GS}
 
 _describe = InstructionInfoFactory().info
 _pack_form = _abi.packer(
     c.cs_form,
     """displacement_change step_size displacement_at before_size after_size slot_at_count
     operand_at_count flow keep_from slot_count counter_from_end
-    return_jump_at return_address_at""",
+    return_jump_at return_address_at independence""",
 ).pack
 
 
@@ -106,27 +110,26 @@ class Form:
     private_to_runtime: int = 0
     #: In `before`: see `calls.add_call`.
     return_point: tuple[int, int] = (0, 0)
-    #: It holds for the instruction's whole family.
-    is_for_any_registers: bool = False
+    independence: int = c.CS_ONLY_THESE_OPERANDS
 
     def packed(self) -> bytes:
         """A `struct cs_form`, and what follows it."""
         header = _pack_form(
             self.displacement_change, len(self.step), self.displacement_at, len(self.before),
             len(self.after), len(self.slot_at), len(self.operand_at), self.flow, self.keep_from,
-            self.slot_count, recording.COUNTER_FROM_END, *self.return_point,
+            self.slot_count, recording.COUNTER_FROM_END, *self.return_point, self.independence,
         )  # fmt: skip
         return header + self.step + self.before + self.after + bytes(self.slot_at + self.operand_at)
 
 
-def family_of(instruction: Instruction, raw: bytes) -> object:
-    """Equal for instructions that differ only in register operands that are none of ours."""
-    operands = instruction.op0_register, instruction.op1_register, instruction.op2_register
-    if instruction.encoding != EncodingKind.LEGACY or not _OURS.isdisjoint(operands):
-        return None
-    prefixes = raw[: len(raw) - len(raw.lstrip(_PREFIXES))].translate(None, a.REX_PREFIXES)
-    address = instruction.memory_base, instruction.memory_index, instruction.memory_index_scale
-    return instruction.code, len(raw), prefixes, instruction.op0_kind, instruction.op1_kind, address
+@functools.cache
+def _independence_of(opcode: int) -> int:
+    """As far as the opcode decides."""
+    info = OpCodeInfo(opcode)
+    kinds = set(info.op_kinds())
+    if info.encoding != EncodingKind.LEGACY or not kinds & _ANY_ADDRESS:
+        return c.CS_ONLY_THESE_OPERANDS
+    return c.CS_ANY_ADDRESS_AND_REGISTER if kinds & _ANY_REGISTER else c.CS_ANY_ADDRESS
 
 
 def runtime_exit(length: int, exit_kind: int) -> Form:
@@ -146,6 +149,11 @@ def build_form(instruction: Instruction, raw: bytes, constants_at: int, variant:
         return runtime_exit(len(raw), blocks.EXIT_UNTRANSLATABLE)
 
 
+def _is_ordinary(access: Access) -> bool:
+    is_unusual = access.uses_fs or access.wraps_at_32_bits or access.operand.shape != f.PLAIN
+    return access.is_explicit and not is_unusual
+
+
 class _Builder:
     def __init__(
         self, instruction: Instruction, name: str, raw: bytes, constants_at: int, variant: int
@@ -162,7 +170,7 @@ class _Builder:
         self.recorder = Recorder(self.before, self.is_tracing)
         self.keep_from = len(raw)
         self.return_point = 0, 0
-        self.private = self.special_slot = self.frame_displacement = 0
+        self.private = self.special_slot = self.frame_displacement = self.address_code_size = 0
         # 3DNow! keeps its opcode where the immediate value would be.
         self.is_literal = name in ("enter", "int") or _3DNOW_OPCODE in raw[:constants_at]
 
@@ -212,16 +220,24 @@ class _Builder:
             private_to_runtime=self.private,
             return_point=self.return_point,
         )
-        form.is_for_any_registers = (
-            flow in (NEXT, LAST)
-            and not (self.keep_from or self.is_literal or self.name.startswith(_NAMES_A_REGISTER))
-            and not self.facts.classes & f.MASKED
-        )
+        if flow in (NEXT, LAST) and self._is_copied_after_its_address():
+            form.independence = _independence_of(self.instruction.code)
         for n, access in enumerate(accesses):
             if access.is_explicit and not access.is_pc_relative and self.is_tracing:
                 form.displacement_at = f.displacement_at(n)
                 form.displacement_change = access.operand.displacement
         return form
+
+    def _is_copied_after_its_address(self) -> bool:
+        """Whether nothing else is added, and nothing depends on which registers it names."""
+        return not (
+            self.keep_from
+            or self.is_literal
+            or self.after.bytes
+            or len(self.before.bytes) != self.address_code_size
+            or self.name.startswith(_DEPENDS_ON_REGISTERS)
+            or not all(map(_is_ordinary, self.accesses))
+        )
 
     def _unsplit_displacement(self, access: Access) -> int:
         """The displacement, if it must go into the recorded word rather than the operand."""
@@ -267,6 +283,7 @@ class _Builder:
         recorder = self.recorder
         for access in self.accesses:
             recorder.record_access(access, self.name, self._unsplit_displacement(access))
+            self.address_code_size = len(self.before.bytes)
             if access.operand.shape == f.SIZED:
                 recorder.record_xsave_size(self.name)
         if mask:

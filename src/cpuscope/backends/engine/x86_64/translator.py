@@ -75,7 +75,6 @@ class Translator:
         self._handle = assembler.cs_assembler_new(_snippets(bool(variant & blocks.TRACING)))
         weakref.finalize(self, assembler.cs_assembler_free, self._handle).atexit = False
         self.assembler = 0 if self._is_restartable else self._handle
-        self._families: dict[object, Form] = {}
         self._instruction = Instruction()
         self._out = ctypes.create_string_buffer(assembler.CS_MAX_BLOCK_SIZE)
 
@@ -84,7 +83,7 @@ class Translator:
         while (size := assembler.cs_assemble(handle, key, data, len(data), limit, out)) < 0:
             offset = -1 - size
             form, encoding = self._examine(data[offset:])
-            if form.flow < RUNTIME_EXIT:
+            if encoding and (form.flow < RUNTIME_EXIT or offset):
                 packed = form.packed()
                 assembler.cs_assembler_add(handle, encoding, packed, len(packed))
             elif offset:
@@ -118,21 +117,17 @@ class Translator:
         if instruction.is_invalid:
             if raw and raw[0] in _ALWAYS_INVALID:
                 return _INVALID, _pack_encoding(raw[:1], 1, 1, 0, 0, 1)
-            is_cut_short = decoder.last_error == DecoderError.NO_MORE_BYTES
-            kind = blocks.EXIT_TRUNCATED if is_cut_short else blocks.EXIT_UNTRANSLATABLE
-            return forms.runtime_exit(length, kind), b""
+            if decoder.last_error != DecoderError.NO_MORE_BYTES:
+                return forms.runtime_exit(length, blocks.EXIT_UNTRANSLATABLE), b""
+            encoding = _pack_encoding(data, len(data), protocol.CS_LONGEST_INSTRUCTION + 1, 0, 0, 1)
+            return forms.runtime_exit(length, blocks.EXIT_TRUNCATED), encoding
         may_be_marker = raw.startswith(_MARKER_OPCODE)
         if may_be_marker and raw.endswith(_MARKER_MAGIC):
             return forms.runtime_exit(length, blocks.EXIT_MARKER), b""
         constants = decoder.get_constant_offsets(instruction)
         at, size = constants.displacement_offset, constants.displacement_size
         constants_at = at or constants.immediate_offset or length
-        family = forms.family_of(instruction, raw)
-        form = self._families.get(family)
-        if not form:
-            form = forms.build_form(instruction, raw, constants_at, self._variant)
-            if family and form.is_for_any_registers:
-                self._families[family] = form
+        form = forms.build_form(instruction, raw, constants_at, self._variant)
         head = raw if form.is_literal or may_be_marker else raw[:constants_at]
         scale = 1
         if size == 1 and instruction.encoding == EncodingKind.EVEX:
