@@ -36,6 +36,9 @@ static struct known *add(struct known_forms *forms, form_key key,
                          const struct cs_encoding *encoding, unsigned form_size) {
     struct known *known = cs_allocate(sizeof *known + form_size);
     *known = (struct known){key, *bucket_of(forms, key), forms->newest, *encoding};
+    for (unsigned second = 0; second < 256 && encoding->head_size == 1; second++)
+        forms->head_sizes[encoding->head[0]][second] |= 1 << 1;
+    forms->head_sizes[encoding->head[0]][encoding->head[1]] |= 1 << encoding->head_size;
     return *bucket_of(forms, key) = forms->newest = known;
 }
 
@@ -140,10 +143,13 @@ static const struct known *put_together(struct known_forms *forms, const uint8_t
 
 /* A head decides an instruction's length, so none is the beginning of another. */
 const struct known *cs_find_form(struct known_forms *forms, const uint8_t *bytes, unsigned size) {
-    form_key key = HEAD;
+    unsigned sizes = size ? forms->head_sizes[bytes[0]][size > 1 ? bytes[1] : 0] : 0;
     const struct known *known = NULL;
-    for (unsigned i = 0; i < size && i < CS_LONGEST_INSTRUCTION && !known; i++)
-        known = look_up(forms, key = key << 8 | bytes[i]);
+    form_key key = HEAD;
+    for (unsigned i = 0; i < size && (sizes >>= 1) && !known; i++) {
+        key = key << 8 | bytes[i];
+        known = sizes & 1 ? look_up(forms, key) : NULL;
+    }
     if (!known && size <= CS_LONGEST_INSTRUCTION)
         known = look_up(forms, key_of(CUT_SHORT, bytes, size));
     return known ? known : put_together(forms, bytes, size);

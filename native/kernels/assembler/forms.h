@@ -2,7 +2,7 @@
 #pragma once
 #include "assembler.h"
 
-enum { FORM_BUCKET_BITS = 15 };
+enum { FORM_BUCKET_BITS = 16 };
 
 typedef unsigned __int128 form_key; /* a kind, and then bytes */
 
@@ -15,6 +15,7 @@ struct known {
 
 struct known_forms {
     struct known *newest, *buckets[1 << FORM_BUCKET_BITS];
+    uint16_t head_sizes[256][256]; /* by the first two bytes: a bit for each size that a head has */
 };
 
 static inline const struct cs_form *form_of(const struct known *known) {
