@@ -84,28 +84,42 @@ static void wear(struct directory *directory, size_t amount) {
     atomic_store_explicit(&directory->wear, directory->wear + amount, memory_order_relaxed);
 }
 
-/* The other cores that hold a line, `most` at most. Also notes that the requester now does. */
-static unsigned find_holders(struct hierarchy *model, uint64_t name, unsigned most,
+static bool has_visited(const struct written_line *line, unsigned number) {
+    return line->visitors[number / 64] >> number % 64 & 1;
+}
+
+/* The other cores that hold a line: all for a write, which takes it from them, and two at most for
+ * a read. Also notes that the requester now holds it. */
+static unsigned find_holders(struct hierarchy *model, uint64_t name, bool writes,
                              struct core **holders) {
     const struct core *requester = model->batch.core;
     struct directory *directory = &model->directory;
     uint64_t *visitors = visitors_of(directory, name), own = 1ull << requester->number % 64;
-    unsigned field = field_of(directory, name), count = 0;
+    unsigned field = field_of(directory, name), most = writes ? MAX_CORES : 2;
     uint64_t candidates = *visitors >> field & UINT64_MAX >> (64 - directory->field_bits);
     wear(directory, !(candidates & own));
     *visitors |= own << field;
     candidates &= model->highest_core < 64 ? ~own : UINT64_MAX;
+
+    struct written_line *line = &directory->written[name * GOLDEN >> (64 - WRITTEN_LINE_BITS)];
+    bool is_listed = line->name == name;
+    unsigned count = 0, in_vain = 0;
     for (; candidates && count < most; candidates &= candidates - 1)
         for (unsigned number = __builtin_ctzll(candidates);
              number <= model->highest_core && count < most; number += 64) {
             struct core *core = model->cores[number];
-            if (!core || core == requester)
+            if (!core || core == requester || (is_listed && !has_visited(line, number)))
                 continue;
             if (holds(core, name))
                 holders[count++] = core;
             else
-                wear(directory, WEAR_OF_SEARCH);
+                in_vain++;
         }
+    wear(directory, in_vain * WEAR_OF_SEARCH);
+    if (writes && (is_listed || in_vain > 1))
+        *line = (struct written_line){.name = name};
+    if (line->name == name)
+        line->visitors[requester->number / 64] |= own;
     return count;
 }
 
@@ -183,7 +197,7 @@ unsigned cs_snoop(struct hierarchy *model, uint64_t name, reason why, uint64_t *
                   bool was_there) {
     bool writes = kind_in(why) == WRITE || kind_in(why) == MODIFY || kind_in(why) == UPGRADE;
     struct core *holders[MAX_CORES];
-    unsigned count = find_holders(model, name, writes ? MAX_CORES : 2, holders);
+    unsigned count = find_holders(model, name, writes, holders);
     if (count && kind_in(why) == UPGRADE)
         was_there = cs_sets_find(&model->ll, name);
 

@@ -39,12 +39,26 @@ void cs_core_free(struct core *core) {
     cs_unreserve(core, sizeof *core);
 }
 
+static void forget_pages(const struct sets *stlb, uint64_t start, uint64_t end, unsigned shift) {
+    for (uint64_t address = start >> shift << shift; address < end; address += 1ull << shift) {
+        uint64_t *entry = cs_sets_find(stlb, name_page(address, shift));
+        if (entry)
+            cs_sets_remove(stlb, entry);
+    }
+}
+
 void cs_core_forget(struct core *core, uint64_t start, uint64_t end) {
+    const struct sets *stlb = &core->stlb;
     cs_view_refresh(&core->data->view);
     cs_front_forget(core->data, start, end);
-    for (size_t slot = slot_count(&core->stlb); slot--;)
-        if (page_overlaps(core->stlb.entries[slot], start, end))
-            cs_sets_remove(&core->stlb, &core->stlb.entries[slot]);
+    if ((end - start) >> PAGE_SHIFT < stlb->count) {
+        forget_pages(stlb, start, end, PAGE_SHIFT);
+        forget_pages(stlb, start, end, HUGE_PAGE_SHIFT);
+        return;
+    }
+    for (size_t slot = slot_count(stlb); slot--;)
+        if (page_overlaps(stlb->entries[slot], start, end))
+            cs_sets_remove(stlb, &stlb->entries[slot]);
 }
 
 void cs_core_enter(struct core *core, const struct cs_space *space) {

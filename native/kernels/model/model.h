@@ -7,6 +7,7 @@
 
 /* Threads alive at once beyond this many share cores. A core's number must fit in WRITER. */
 enum { MAX_CORES = 255 };
+enum { WRITTEN_LINE_BITS = 8 };
 
 /* For each line, a superset of the cores that hold it, so that a request need not ask them all.
  * Bits are only ever set; the table is made afresh from the caches when it grows crowded. */
@@ -17,6 +18,11 @@ struct directory {
     size_t size;
     _Atomic size_t wear; /* Only whoever serves the backlog adds to it. */
     unsigned field_bits; /* a power of two */
+    /* A line that many cores write in turn would soon have all its bits. So for the latest of those,
+     * these are just the cores that have asked for it since it was last written. */
+    struct written_line {
+        uint64_t name, visitors[(MAX_CORES + 1) / 64];
+    } written[1 << WRITTEN_LINE_BITS];
 };
 
 enum { USUAL_LINE_SHIFT = 6, NOTED_LL_USES = 4096 };
