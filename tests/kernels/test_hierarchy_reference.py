@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from cpuscope._abi.kernels import cs_analysis
+from cpuscope._abi.kernels import CS_MAX_ROUNDS, cs_analysis
 from cpuscope._abi.model import cs_contact, cs_contacts, cs_hierarchy_watch
 from kernels import synthetic
 from kernels.hierarchy_reference import Reference
@@ -106,10 +106,12 @@ def play(script, driver, reference=None, rng=None, after_run=None):
 
 def watched_transfers(model, script):
     """The events and the transfers of a run with cs_hierarchy_watch."""
-    hierarchy, contacts, transfers = Hierarchy(model), cs_contacts(), []
-    cs_hierarchy_watch(hierarchy.handle, ctypes.byref(contacts))
+    hierarchy, by_round, transfers = Hierarchy(model), (cs_contacts * CS_MAX_ROUNDS)(), []
+    cs_hierarchy_watch(hierarchy.handle, ctypes.byref(by_round))
+    in_turn = itertools.cycle(by_round)
 
     def collect():
+        contacts = next(in_turn)
         numbers = {thread.address: thread.index for thread in driver.threads}
         for each in synthetic.items_of(contacts, cs_contact):
             record = driver.records[each.record]

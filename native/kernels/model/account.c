@@ -83,7 +83,7 @@ static void add_contact(struct hierarchy *model, size_t lookup, uint64_t line,
     static const uint8_t directions[] = {
         [READ] = CS_READ, [WRITE] = CS_WRITE, [MODIFY] = CS_READ | CS_WRITE};
     const struct batch *batch = &model->batch;
-    struct cs_contacts *contacts = model->contacts;
+    struct cs_contacts *contacts = &model->contacts[model->rounds_watched % CS_MAX_ROUNDS];
     const struct lookups *lookups = &batch->lookups;
     CS_GROW(contacts->items, contacts->capacity, contacts->count + 1);
     contacts->items[contacts->count++] = (struct cs_contact){

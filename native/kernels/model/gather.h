@@ -86,8 +86,11 @@ INLINE void add_static_counts(struct lookups *lookups, const struct plan *plan) 
 INLINE bool write_lanes(struct lookups *lookups, uint64_t *keys, struct setting setting,
                         const struct plans *plans, const struct plan *plan, const uint64_t *slots,
                         size_t at, size_t record) {
-    if (setting.keeps_origins)
-        make_origins(details_of(plans, plan), record * PER_RECORD, &lookups->origins[at]);
+    if (setting.keeps_origins) {
+        const struct plan_details *details = details_of(plans, plan);
+        make_origins(details, record * PER_RECORD, &lookups->origins[at]);
+        __builtin_memcpy(&lookups->reaches[at], details->reaches, DATA_LANES);
+    }
     return make_data_keys(plan, slots, setting.line_shift, keys + at);
 }
 
@@ -221,8 +224,7 @@ static const uint64_t *gather(struct gatherer *gatherer, const struct cs_slice *
             break;
         const struct plan *plan = &plans->items[cs_record_path(*record)];
         if (!plan->code && !details_of(plans, plan)->path)
-            cs_plan_path(plans, slice->thread->code, cs_record_path(*record), &model->machine,
-                         !model->contacts);
+            cs_plan_path(plans, slice->thread->code, cs_record_path(*record), &model->machine);
         if (plan->code) {
             gather_one(gatherer, plan, record);
         } else {

@@ -80,6 +80,7 @@ static void consume(struct cs_analysis *analysis, const struct cs_slice *slices,
     }
     if (analysis->outcomes)
         cs_backlog_end_round(model);
+    model->rounds_watched++;
 }
 
 static void split(struct cs_analysis *analysis, struct cs_analysis **stages, unsigned count) {
@@ -190,9 +191,10 @@ void cs_hierarchy_detail(struct cs_analysis *analysis, bool is_wanted) {
             model->cores[number]->time += MAX_FILL_WINDOW + 1;
 }
 
-void cs_hierarchy_watch(struct cs_analysis *analysis, struct cs_contacts *contacts) {
+void cs_hierarchy_watch(struct cs_analysis *analysis, struct cs_contacts contacts[CS_MAX_ROUNDS]) {
     struct hierarchy *model = (struct hierarchy *)analysis;
     model->contacts = contacts;
+    model->rounds_watched = 0;
     analysis->needs_short_turns = true;
     if (!model->moved_lines)
         model->moved_lines = cs_allocate((1 << MOVED_LINE_BITS) / 8);

@@ -82,7 +82,7 @@ struct lookups {
 
     const uint64_t *records[RECORD_CAPACITY];
     origin origins[LOOKUP_CAPACITY]; /* those of code from DATA_CAPACITY on */
-    uint8_t reaches[DATA_CAPACITY];  /* the bytes that each lookup touches, less one, if watched */
+    uint8_t reaches[DATA_CAPACITY];  /* the bytes that each lookup touches, less one */
 };
 
 INLINE void empty_lookups(struct lookups *lookups) {

@@ -56,7 +56,7 @@ struct hierarchy {
     const struct passes *passes;
     bool has_default_geometry; /* see struct setting */
     unsigned capacity;         /* of each front */
-    struct cs_contacts *contacts;
+    struct cs_contacts *contacts; /* by round; NULL unless it is watched */
     struct gatherer *gatherers[CS_MAX_FIRST_STAGES];
     unsigned stage_count; /* of those, in lanes of their own; with none, the first runs in this */
 
@@ -71,6 +71,7 @@ struct hierarchy {
     struct core *spare_core; /* Emptying one costs less than the page faults of a new one. */
     struct directory directory;
     uint64_t bounces; /* The analysis has them as its contention, from the end of each turn. */
+    unsigned rounds_watched;
     uint64_t *moved_lines; /* with `contacts`: a bit by a hash of each line that was transferred */
     struct touches touches;
     uint8_t outcome_of[COUNTERS]; /* what each counter tells the timing model */

@@ -104,7 +104,7 @@ static void fill_lanes(struct plans *plans, uint32_t plan, const struct cs_path 
 }
 
 void cs_plan_path(struct plans *plans, const struct cs_code *code, uint32_t id,
-                  const struct cs_machine *machine, bool may_be_regular) {
+                  const struct cs_machine *machine) {
     struct cs_path path;
     code->describe(code, id, &path);
     cs_populate_ahead(plans->items, id * sizeof *plans->items, &plans->populated[0]);
@@ -115,7 +115,7 @@ void cs_plan_path(struct plans *plans, const struct cs_code *code, uint32_t id,
     for (unsigned counter = 0; counter < STATIC_COUNTERS; counter++)
         plans->items[id].counts[counter] = counts[counter];
     bool has_room = plans->further_count + 2 * CS_MAX_INSTRUCTIONS + CS_MAX_ACCESSES < CS_MAX_PATHS;
-    if (may_be_regular && has_room && path.instruction_count && fits_lanes(machine, &path)) {
+    if (has_room && path.instruction_count && fits_lanes(machine, &path)) {
         fill_lanes(plans, id, &path, machine);
         return;
     }

@@ -68,7 +68,7 @@ INLINE uint64_t flags_of(const struct plan *plan, unsigned lane) {
 
 void cs_plans_free(struct plans *plans);
 void cs_plan_path(struct plans *plans, const struct cs_code *code, uint32_t id,
-                  const struct cs_machine *machine, bool may_be_regular);
+                  const struct cs_machine *machine);
 
 /* Adds what one run of an instruction counts whatever its addresses. */
 void cs_plan_tally(const struct cs_machine *machine, const struct cs_path *path,

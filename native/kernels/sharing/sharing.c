@@ -67,7 +67,8 @@ struct member {
 
 struct sharing {
     struct call_tracker tracker;
-    struct cs_contacts contacts;
+    struct cs_contacts contacts[CS_MAX_ROUNDS];
+    unsigned rounds_done;
     unsigned line_shift;
     uint64_t clock;
     struct contention contention;
@@ -226,8 +227,8 @@ static void touch(struct sharing *sharing, const struct worker *worker,
 }
 
 static const struct cs_contact *take_slice(struct sharing *sharing, const struct cs_slice *slice,
-                                           const struct cs_contact *contact) {
-    const struct cs_contact *contacts_end = sharing->contacts.items + sharing->contacts.count;
+                                           const struct cs_contact *contact,
+                                           const struct cs_contact *contacts_end) {
     struct call_tracker *tracker = &sharing->tracker;
     struct member *member = member_of(sharing, slice->thread);
     struct worker *worker = &member->worker;
@@ -256,10 +257,11 @@ static const struct cs_contact *take_slice(struct sharing *sharing, const struct
 
 static void consume(struct cs_analysis *analysis, const struct cs_slice *slices, size_t count) {
     struct sharing *sharing = (struct sharing *)analysis;
-    const struct cs_contact *contact = sharing->contacts.items;
+    struct cs_contacts *contacts = &sharing->contacts[sharing->rounds_done++ % CS_MAX_ROUNDS];
+    const struct cs_contact *contact = contacts->items;
     for (size_t i = 0; i < count; i++)
-        contact = take_slice(sharing, &slices[i], contact);
-    sharing->contacts.count = 0;
+        contact = take_slice(sharing, &slices[i], contact, contacts->items + contacts->count);
+    contacts->count = 0;
 }
 
 static void notify(struct cs_analysis *analysis, const struct cs_notice *notice) {
@@ -295,8 +297,8 @@ CS_EXPORT struct sharing *cs_sharing_new(const struct cs_symbol_source *symbols,
                                          const struct origin_rule *rules,
                                          struct cs_analysis *hierarchy, unsigned line_shift) {
     struct sharing *sharing = cs_allocate(sizeof *sharing);
-    sharing->tracker.analysis =
-        (struct cs_analysis){.consume = consume, .notify = notify, .lane = hierarchy->lane};
+    sharing->tracker.analysis = (struct cs_analysis){
+        .consume = consume, .notify = notify, .lane = CS_LAST_LANE, .follows_earlier_lanes = true};
     sharing->tracker.on_new_path = note_load;
     sharing->line_shift = line_shift;
     cs_call_tracker_init(&sharing->tracker, symbols, rules);
@@ -305,7 +307,7 @@ CS_EXPORT struct sharing *cs_sharing_new(const struct cs_symbol_source *symbols,
     cs_heap_init(&sharing->heap);
     cs_pairs_init(&sharing->use_numbers);
     cs_pairs_init(&sharing->load_numbers);
-    cs_hierarchy_watch(hierarchy, &sharing->contacts);
+    cs_hierarchy_watch(hierarchy, sharing->contacts);
     return sharing;
 }
 
@@ -343,7 +345,8 @@ CS_EXPORT void cs_sharing_free(struct sharing *sharing) {
     free(sharing->members.items);
     free(sharing->uses.items);
     free(sharing->loads.items);
-    free(sharing->contacts.items);
+    for (unsigned round = 0; round < CS_MAX_ROUNDS; round++)
+        free(sharing->contacts[round].items);
     cs_pairs_deinit(&sharing->use_numbers);
     cs_pairs_deinit(&sharing->load_numbers);
     cs_heap_deinit(&sharing->heap);

@@ -28,10 +28,14 @@ class Locations:
     """Numbers locations. A caller comes before what is inlined into it."""
 
     def __init__(self) -> None:
-        self.numbers: dict[Location, int] = {}
+        self.in_order: list[Location] = []
+        self._numbers: dict[Location, int] = {}
 
     def number(self, location: Location) -> int:
-        return self.numbers.setdefault(location, len(self.numbers))
+        number = self._numbers.setdefault(location, len(self.in_order))
+        if number == len(self.in_order):
+            self.in_order.append(location)
+        return number
 
     def number_stack(self, stack: Sequence[Location]) -> int:
         """That of the last, where each is inlined into the one before it."""

@@ -1,5 +1,6 @@
 """Symbols as people read them."""
 
+import functools
 import os
 import re
 
@@ -39,6 +40,7 @@ def _rust_sign(escape: re.Match[str]) -> str:
     return chr(int(code[1:], 16)) if is_numbered else _RUST_SIGNS.get(code, escape[0])
 
 
+@functools.lru_cache(maxsize=4096)
 def abridged(name: str) -> str:
     """Without what its template arguments and parameter lists hold: `std::sort<...>(...)`."""
     kept, depth, at = [], 0, 0

@@ -58,7 +58,7 @@ class _NativeRows:
         self._places, self._is_named_late = places, owners != places["function"]
         numbered = Locations()
         self._location_of = self._library.locate(places, numbered)
-        self.locations = list(numbered.numbers)
+        self.locations = numbered.in_order
 
         by_function = add_up(owners, self._by_place, len(numbers))
         order = falling(by_function[1:]) + 1

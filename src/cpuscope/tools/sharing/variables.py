@@ -1,6 +1,7 @@
 """Says what a contended address is, and which of the program's own lines a place belongs to."""
 
 import functools
+import operator
 import os
 import re
 from collections.abc import Iterator
@@ -28,6 +29,9 @@ _STANDARD = re.compile(
 )
 _INSTALLED = re.compile(r"/(site-packages|dist-packages|lib-dynload)/|/libffi[.-]")
 _MAX_FRAMES = 8
+# All that a use's home depends on, but for its type.
+_HOME_FIELDS = "start", "size", "kind", "context", "python_line", "is_shared"
+_whereabouts = operator.attrgetter("space", "address", *(f"home_{name}" for name in _HOME_FIELDS))
 
 
 class Home(NamedTuple):
@@ -62,6 +66,9 @@ class VariableResolver:
         self._frames_at = functools.cache(self._find_frames)
         self.code_of = functools.cache(self._find_code)
         self._allocated_by = functools.cache(self._find_allocation)
+        self._object_at = functools.cache(self._find_object)
+        self._with_text = functools.cache(self._add_text)
+        self._homes: dict[tuple[int, ...], Home] = {}
         self._text = functools.cache(lambda file, line: read_source(file, [line]).get(line))
 
     def _function_at(self, place: int) -> FunctionName:
@@ -83,7 +90,7 @@ class VariableResolver:
         is_runtime |= path in self._interpreters or bool(_INSTALLED.search(path))
         frames = [
             Frame(each.inlined or name, each.file, each.line)
-            for each in with_callers(list(self._locations.numbers), int(number))
+            for each in with_callers(self._locations.in_order, int(number))
         ]
         return [
             (f, is_runtime or is_system_file(f.file) or bool(_STANDARD.match(abridged(f.function))))
@@ -103,7 +110,7 @@ class VariableResolver:
         if python:
             yield python, False
 
-    def _with_text(self, frame: Frame) -> Frame:
+    def _add_text(self, frame: Frame) -> Frame:
         text = self._text(frame.file, frame.line) if self._keeps_source and frame.line else None
         return replace(frame, text=text and text.strip())
 
@@ -126,10 +133,19 @@ class VariableResolver:
 
     def home_of(self, use: Any, with_types: bool) -> Home:
         """`use` has the fields of a row of `Sharing.uses`. Types are slow to find."""
+        key = *_whereabouts(use), with_types and use.place
+        if key not in self._homes:
+            self._homes[key] = self._find_home(use, with_types)
+        return self._homes[key]
+
+    def _find_object(self, space: int, address: int) -> tuple[ObjectFile, int] | None:
+        loads = self._loads.get(space, ())
+        return next((load for load in loads if load[0].holds(address - load[1])), None)
+
+    def _find_home(self, use: Any, with_types: bool) -> Home:
         is_shared = bool(use.home_is_shared)
-        for found, shift in self._loads.get(use.space, ()):
-            if found.holds(use.address - shift):
-                return self._global(use, found, shift, with_types)
+        if load := self._object_at(use.space, use.address):
+            return self._global(use, *load, with_types)
         if use.home_kind == ON_HEAP:
             frames = self._allocated_by(use.home_context, use.home_python_line)
             origin = f" from {_place_text(frames[0])}" if frames else ""
