@@ -7,6 +7,7 @@ import pytest
 from engine.harness import needs_engine
 
 import cpuscope
+from cpuscope.events.pipeline import CYCLES_BY_CAUSE
 
 pytestmark = needs_engine
 
@@ -34,6 +35,16 @@ def test_counts_are_identical_with_any_number_of_workers(cli, tmp_path, gzip, to
         found.append(({name: count.value for name, count in result.counts.items()}, rows))
     assert found[0][0]["CYCLES.HART"] > 1_000_000
     assert found[1:] == found[:-1]
+
+
+def test_cycles_are_the_same_when_no_request_is_put_off(cli, tmp_path, gzip):
+    """Merges need each answer of the outer levels at once."""
+    found = []
+    for more in "", ",CACHE.L1D.MERGE":
+        command = "stat", "-e", ",".join(CYCLES_BY_CAUSE) + more, *gzip
+        [result] = with_each_number_of_workers(cli, tmp_path, *command, numbers="8")
+        found.append([result[cause].value for cause in CYCLES_BY_CAUSE])
+    assert found[0] == found[1] and result["CYCLES.L2"].value and result["CYCLES.MEMORY"].value
 
 
 def test_characteristics_are_identical_too(cli, tmp_path, gzip):

@@ -12,8 +12,21 @@ from cpuscope._abi.kernels import CS_MAX_ROUNDS, cs_analysis
 from cpuscope._abi.model import cs_contact, cs_contacts, cs_hierarchy_watch
 from kernels import synthetic
 from kernels.hierarchy_reference import Reference
-from kernels.scenarios import HEAP, LARGE, MIB, SHARED, WIDTHS, Program, cut_up, happened
-from kernels.synthetic import ANONYMOUS, HUGE_ADVISED, HUGE_EXPLICIT, HUGE_REFUSED, Driver
+from kernels.scenarios import CODE, HEAP, LARGE, MIB, SHARED, WIDTHS, Program, cut_up, happened
+from kernels.synthetic import (
+    ANONYMOUS,
+    HUGE_ADVISED,
+    HUGE_EXPLICIT,
+    HUGE_REFUSED,
+    MODIFY,
+    READ,
+    WRITE,
+    Access,
+    Driver,
+    Instruction,
+    Path,
+    Record,
+)
 
 from cpuscope.backends.engine.analyses.hierarchy import EVENTS, Hierarchy
 from cpuscope.backends.engine.analyses.hierarchy_events import needs_detail
@@ -179,6 +192,30 @@ def test_small_machines_agree_with_the_reference(seed):
 @pytest.mark.parametrize("name", ["reference", "icelake"])
 def test_presets_agree_with_the_reference(name):
     check(PRESETS[name], 100, turns=40)
+
+
+def test_a_crowd_of_threads_on_a_few_lines_agrees_with_the_reference():
+    """More cores than a word of the directory has bits. They all end, and others follow."""
+    rng, script, started = random.Random(6), [], 1
+    paths = [Path((Instruction(CODE, 4, (Access(8, each),)),)) for each in (READ, WRITE, MODIFY)]
+
+    def run(thread):
+        chosen = rng.choices(paths, [6, 1, 1], k=rng.randint(1, 3))
+        return "run", thread, [Record(p, (HEAP + 64 * rng.randrange(5) ** 3,)) for p in chosen]
+
+    for size in 80, 7:
+        crowd = range(started, started := started + size)
+        script += [("start", 0)] * size
+        script += map(run, rng.choices([0, *crowd], k=12 * size))
+        script += [("end", thread) for thread in crowd]
+        script += map(run, [0] * 20)
+    model = replace(REFERENCE, ll=CacheShape(MIB, 16))
+    reference = Reference(model)
+    with Driver(Hierarchy(model)) as driver:
+        play(script, driver, reference)
+        for thread in driver.threads:
+            assert happened(driver.events(thread), "L3") == happened(reference.by_thread[thread])
+        assert driver.events()["LDST.DSRC.REMOTE.HITM.RET"] > 200
 
 
 @pytest.mark.parametrize("earlier", [20, 1500])

@@ -1,6 +1,6 @@
 /* Puts x86-64 blocks together from the forms of their instructions. A cold start translates a
- * million instructions, so the translator (x86_64/translator.py) examines only one whose form is new
- * to forms.c, and this does all that is done for each. */
+ * million instructions, so the translator (x86_64/translator.py) examines only one whose form is
+ * new to forms.c, and this does all that is done for each. */
 #pragma once
 #include "block.h"
 #include "export.h"
@@ -24,11 +24,11 @@ enum cs_flow {
     CS_FLOW_RUNTIME_EXIT, /* a block of its own, which is not the assembler's to make */
 };
 
-/* Which other instructions a form says something about. With a ModRM byte and either of the last two,
- * its code is the instruction itself, after any that records its address in one slot. */
+/* Which other instructions a form says something about. With a ModRM byte and either of the last
+ * two, its code is the instruction itself, after any that records its address in one slot. */
 enum cs_independence {
     CS_ONLY_THESE_OPERANDS,
-    CS_ANY_ADDRESS, /* or r/m register: all else is the same, and so is that code for any operation */
+    CS_ANY_ADDRESS, /* or r/m register: all else is the same, as is that code for any operation */
     CS_ANY_ADDRESS_AND_REGISTER,
 };
 

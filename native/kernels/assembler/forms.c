@@ -56,7 +56,9 @@ static bool is_legacy_prefix(uint8_t byte) {
 static bool is_rex(uint8_t byte) { return byte >> 4 == 4; }
 
 /* The translator keeps r10 and r11 for itself. */
-static bool is_ours(unsigned low_bits, bool is_extended) { return is_extended && low_bits / 2 == 1; }
+static bool is_ours(unsigned low_bits, bool is_extended) {
+    return is_extended && low_bits / 2 == 1;
+}
 
 static bool split(const uint8_t *instruction, unsigned size, struct parts *parts) {
     enum { MOST_PREFIXES = 3, LONGEST_HEAD = MOST_PREFIXES + 6 };

@@ -1,5 +1,5 @@
-/* Compares changeable code with what was translated. Every read is aligned, since a program may have
- * turned alignment checks on. */
+/* Compares changeable code with what was translated. Every read is aligned, since a program may
+ * have turned alignment checks on. */
 #include <string.h>
 
 #include "assembler.h"

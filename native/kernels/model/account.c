@@ -124,7 +124,8 @@ void cs_account(struct hierarchy *model, bool is_unfinished) {
     settle(batch, TLB, &batch->verdicts[PAGES], is_unfinished);
     if (batch->charges.count)
         cs_hand_over_charges(&batch->lookups, &batch->charges, model->analysis.charges);
-    if (model->contacts)
+    model->has_moved_lines |= batch->transfer_count != 0;
+    if (model->has_moved_lines)
         hand_over_contacts(model);
     batch->transfer_count = 0;
 }

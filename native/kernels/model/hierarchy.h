@@ -70,7 +70,7 @@ struct cs_contacts {
 
 /* From now on `consume` appends, in trace order, each access that takes a line from another core
  * (once for each holder), and every later access to such a line. A few accesses to other lines
- * come too. Each call of `consume` takes the next of the lists, in a circle. The caller empties them
- * and frees their items. Call it before the first slice. */
+ * come too. Each call of `consume` takes the next of the lists, in a circle. The caller empties
+ * them and frees their items. Call it before the first slice. */
 CS_EXPORT void cs_hierarchy_watch(struct cs_analysis *hierarchy,
                                   struct cs_contacts contacts[CS_MAX_ROUNDS]);

@@ -18,8 +18,8 @@ struct directory {
     size_t size;
     _Atomic size_t wear; /* Only whoever serves the backlog adds to it. */
     unsigned field_bits; /* a power of two */
-    /* A line that many cores write in turn would soon have all its bits. So for the latest of those,
-     * these are just the cores that have asked for it since it was last written. */
+    /* A line that many cores write in turn would soon have all its bits. So for the latest such
+     * lines, these are just the cores that have asked for it since it was last written. */
     struct written_line {
         uint64_t name, visitors[(MAX_CORES + 1) / 64];
     } written[1 << WRITTEN_LINE_BITS];
@@ -72,6 +72,7 @@ struct hierarchy {
     struct directory directory;
     uint64_t bounces; /* The analysis has them as its contention, from the end of each turn. */
     unsigned rounds_watched;
+    bool has_moved_lines;
     uint64_t *moved_lines; /* with `contacts`: a bit by a hash of each line that was transferred */
     struct touches touches;
     uint8_t outcome_of[COUNTERS]; /* what each counter tells the timing model */

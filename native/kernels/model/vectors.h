@@ -31,8 +31,8 @@ INLINE void *by_header(const void *items, size_t bytes, uint32_t header) {
     return (char *)items + (header / (uint32_t)(256 / bytes) & -(uint32_t)bytes);
 }
 
-/* Takes `*header` from the record's to that of the next, which it returns. Each record must wait for
- * the length of the one before, so a walk does this ahead of its other work. */
+/* Takes `*header` from the record's to that of the next, which it returns. Each record must wait
+ * for the length of the one before, so a walk does this ahead of its other work. */
 INLINE const uint64_t *read_ahead(const uint64_t *record, uint32_t *header) {
     const uint64_t *next = record + cs_record_words(*header);
     *header = *(const volatile uint64_t *)next;

@@ -1,13 +1,13 @@
 /* A block of 2^level bytes or more, but not twice that, is filed under (level, start >> level).
  * No two live blocks share that cell, and a search has three cells to try in each level. Level 0
- * also takes the blocks of unknown size. */
+ * also takes the blocks of unknown size, and the level UNSIZED_PAGES marks their pages. */
 #include "heap.h"
 
 #include <stdlib.h>
 
 #include "allocate.h"
 
-enum { LEVELS = 48, PAGE_BYTES = 4096, LEAST_ALIGNMENT = 8, FARTHEST_GUESS = 4096 };
+enum { UNSIZED_PAGES = 64, PAGE_BYTES = 4096, LEAST_ALIGNMENT = 8, FARTHEST_GUESS = PAGE_BYTES };
 
 void cs_heap_init(struct heap *heap) {
     *heap = (struct heap){.count = 1};
@@ -37,20 +37,26 @@ static void add(struct heap *heap, uint64_t space, struct heap_block block) {
         CS_GROW(heap->blocks, heap->capacity, heap->count);
         cs_pairs_put(&heap->cells, space << 8 | level, block.start >> level, index);
     }
+    if (!block.size)
+        cs_pairs_put(&heap->cells, space << 8 | UNSIZED_PAGES, block.start / PAGE_BYTES, 1);
+    heap->levels_used |= 1ull << level;
     block.serial = ++heap->allocations;
     heap->blocks[index] = block;
 }
 
 static struct heap_block *find_in(const struct heap *heap, uint32_t space, uint64_t address) {
     struct heap_block *latest = NULL;
-    for (unsigned level = 0; level < LEVELS; level++)
-        for (unsigned back = 0; back < 3; back++) {
+    for (uint64_t levels = heap->levels_used; levels; levels &= levels - 1)
+        for (unsigned back = 0, level = __builtin_ctzll(levels); back < 3; back++) {
             size_t index = cell(heap, space, level, (address >> level) - back);
             struct heap_block *block = index ? &heap->blocks[index] : NULL;
             if (block && address - block->start < block->size &&
                 block->serial > (latest ? latest->serial : 0))
                 latest = block;
         }
+    if (!cell(heap, space, UNSIZED_PAGES, address / PAGE_BYTES) &&
+        !cell(heap, space, UNSIZED_PAGES, address / PAGE_BYTES - 1))
+        return latest;
     uint64_t start = address & -(uint64_t)LEAST_ALIGNMENT;
     for (; address - start < FARTHEST_GUESS; start -= LEAST_ALIGNMENT) {
         size_t index = cell(heap, space, 0, start);

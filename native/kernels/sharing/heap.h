@@ -15,6 +15,7 @@ struct heap {
     struct heap_block *blocks;
     size_t count, capacity;
     uint64_t allocations;
+    uint64_t levels_used;      /* a bit for each */
     struct pair_table cells;   /* see heap.c */
     struct pair_table parents; /* (a forked space, 0) -> the space that it copies */
 };

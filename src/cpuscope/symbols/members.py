@@ -1,6 +1,7 @@
 """What lies at an offset in a variable, by its DWARF type: `stats[1].hits`."""
 
 import contextlib
+import functools
 import importlib.util
 import time
 from collections.abc import Callable, Iterator
@@ -80,8 +81,13 @@ class Types:
                 if kind and name and not more:
                     yield Local(_text(name), first.args[0], _size(kind), kind)
 
+    @functools.cached_property
+    def _unit_ranges(self) -> Any:
+        """pyelftools parses the whole section each time it is asked."""
+        return self._dwarf.get_aranges()
+
     def _unit_at(self, address: int) -> Entry:
-        offset = self._dwarf.get_aranges().cu_offset_at_addr(address)
+        offset = self._unit_ranges.cu_offset_at_addr(address)
         return self._dwarf.get_CU_at(offset).get_top_DIE()
 
     def _variables(self, scope: Entry, enters: Callable[[Entry], bool]) -> Iterator[Entry]:
