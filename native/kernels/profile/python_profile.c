@@ -1,7 +1,6 @@
 #include "python_profile.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "allocate.h"
 
@@ -28,7 +27,6 @@ void cs_python_profile_deinit(struct python_profile *profile) {
     cs_pairs_deinit(&profile->part_numbers);
     free(profile->parts);
     cs_rows_deinit(&profile->by_part);
-    free(profile->interpreter_parts);
 }
 
 void cs_mixed_stack_init(struct mixed_stack *stack, const struct python_profile *profile) {
@@ -45,33 +43,24 @@ void cs_mixed_stack_deinit(struct mixed_stack *stack) {
     cs_rows_deinit(&stack->counted.row);
 }
 
-static __attribute__((noinline)) uint32_t find_part(struct python_profile *profile,
+static __attribute__((noinline)) uint32_t find_part(struct python_profile *profile, uint64_t key,
                                                     struct line_part part) {
-    uint64_t key = (uint64_t)part.line * LINE_SHARES + part.share;
-    if (part.function) {
-        uint32_t number = pairs_get(&profile->part_numbers, key, part.function);
-        if (!number)
-            cs_pairs_put(&profile->part_numbers, key, part.function,
-                         number = add_part(profile, part));
-        return number;
-    }
-    if (part.line >= profile->line_count) {
-        size_t count = 2 * (size_t)part.line, size = sizeof *profile->interpreter_parts;
-        profile->interpreter_parts = cs_reallocate(profile->interpreter_parts, count * size);
-        memset(profile->interpreter_parts + profile->line_count, 0,
-               (count - profile->line_count) * size);
-        profile->line_count = count;
-    }
-    return profile->interpreter_parts[part.line][part.share] = add_part(profile, part);
+    uint32_t number = pairs_get(&profile->part_numbers, key, 0);
+    if (!number)
+        cs_pairs_put(&profile->part_numbers, key, 0, number = add_part(profile, part));
+    return number;
 }
 
 static inline uint32_t part_of(struct python_profile *profile, uint32_t line, enum line_share share,
                                uint32_t function) {
     if (!line)
         return 0;
-    if (!function && line < profile->line_count && profile->interpreter_parts[line][share])
-        return profile->interpreter_parts[line][share];
-    return find_part(profile, (struct line_part){line, share, function});
+    uint64_t key = (uint64_t)function << 32 | (line * LINE_SHARES + share);
+    struct recent_lookup *recent = recent_lookup(profile->recent_parts, key);
+    if (__builtin_expect(recent->key != key, 0))
+        *recent = (struct recent_lookup){
+            key, find_part(profile, key, (struct line_part){line, share, function}), 0};
+    return recent->value;
 }
 
 static struct mixed_frame *top_of(const struct mixed_stack *stack) {

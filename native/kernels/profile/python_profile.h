@@ -33,9 +33,8 @@ struct python_profile {
     size_t part_capacity;
     struct count_rows by_part;
     struct pair_table part_numbers;
-    uint32_t (*interpreter_parts)[LINE_SHARES]; /* by line: those whose function is 0 */
-    size_t line_count;
     bool has_run_jit_code;
+    struct recent_lookup recent_parts[1 << RECENT_BITS];
 };
 
 struct mixed_stack {
