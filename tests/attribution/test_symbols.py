@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -115,6 +116,20 @@ def test_without_the_symbols_extra_there_are_functions_and_a_next_step(program, 
     assert "False sharing: counters" in run("sharing", program("counters.c"))
 
 
+def test_code_in_the_upper_half_of_the_address_space(build, tmp_path):
+    program = build(PROGRAMS / "strided.c", "-pthread")
+    content = bytearray(program.read_bytes())
+    start, count = struct.unpack_from("<Q16xH", content, 32)
+    for header in range(start, start + 56 * count, 56):
+        content[header + 23] = 0x80  # the top byte of p_vaddr
+    (tmp_path / "high").write_bytes(content)
+    found = ObjectFile(MappedFile(str(tmp_path / "high")))
+    offsets = found.range_offsets()
+    assert (
+        offsets.any() and (found.addresses_of(offsets).view("u8") == found.ranges["address"]).all()
+    )
+
+
 @settings(max_examples=40)
 @given(st.data())
 def test_a_damaged_file_still_gives_rows(build, tmp_path_factory, data):
@@ -126,7 +141,7 @@ def test_a_damaged_file_still_gives_rows(build, tmp_path_factory, data):
     path.write_bytes(content[: data.draw(st.sampled_from([None, None, 10, 5000]))])
     found = ObjectFile(MappedFile(str(path)))
     assert len(found.range_offsets()) == len(found.ranges) > 0
-    assert all(found.function_name(code_range.owner) for code_range in found.ranges)
+    assert all(map(found.function_name, found.ranges["owner"]))
 
 
 @pytest.mark.parametrize(

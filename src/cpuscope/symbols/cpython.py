@@ -41,7 +41,8 @@ def find_interpreter(file: Elf) -> CPython | str | None:
     names = file.contents(file.sections.get(b".dynstr"))
     if _CPYTHON_MARK not in names and _PYPY_MARK not in names:
         return None
-    addresses = {symbol.name: symbol.address for symbol in file.symbols(only_exported=True)}
+    wanted = _PYPY_MARK, _CPYTHON_MARK, b"PyCode_Type", b"PyFunction_Type", b"Py_Version"
+    addresses = {name: at for name in wanted if (at := file.address_of(name, only_exported=True))}
     if _PYPY_MARK in addresses:
         return "PyPy"
     if _CPYTHON_MARK not in addresses or b"PyCode_Type" not in addresses:
@@ -84,11 +85,11 @@ def _pointer_at(file: Elf, relocations: bytes, address: int) -> int:
 
 
 def interpreter_roles(
-    interpreter: CPython, functions: Sequence[tuple[int, bytes | None]]
+    interpreter: CPython, functions: Sequence[tuple[int, bytes]]
 ) -> dict[int, Role]:
     """By address, among these addresses and symbols."""
-    roles = {at: Role.BYTECODE_LOOP for at, name in functions if name and _LOOP.fullmatch(name)}
-    collectors = [at for at, name in functions if name and _COLLECTOR.fullmatch(name)]
+    roles = {at: Role.BYTECODE_LOOP for at, name in functions if _LOOP.fullmatch(name)}
+    collectors = [at for at, name in functions if _COLLECTOR.fullmatch(name)]
     if not collectors:  # The file is stripped.
         return roles | {interpreter.function_traverse: Role.GC_TRAVERSAL}
     return roles | dict.fromkeys(collectors, Role.GARBAGE_COLLECTOR)

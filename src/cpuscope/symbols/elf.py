@@ -3,15 +3,21 @@
 pyelftools is slow to import, and takes seconds over a large symbol table while the program waits.
 """
 
+import re
 import struct
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 MAGIC = b"\x7fELF"
 _HEADER = struct.Struct("<6s10xH6xQQQ8xH2xHH")
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")
 _SECTION = struct.Struct("<IIQQQQI20x")
 _SYMBOL = struct.Struct("<IBxHQQ")
+_SYMBOL_ROW = {"name": "<u4", "info": "u1", "": "u1", "section": "<u2", "at": "<u8", "size": "<u8"}
 _RELOCATABLE = 1
 _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 5, 6, 10
 # DT_HASH, DT_STRTAB, DT_GNU_HASH, DT_VERSYM and DT_VERNEED
@@ -59,6 +65,11 @@ class Symbol(NamedTuple):
     name: bytes
     type: int
     binding: int
+
+
+#: An array with the fields of `Symbol`, since a compiler has hundreds of thousands.
+Symbols: TypeAlias = "NDArray[np.void]"
+SYMBOL_FIELDS = list(zip(Symbol._fields, ("u8", "u8", "O", "u1", "u1"), strict=True))
 
 
 class Elf:
@@ -158,27 +169,35 @@ class Elf:
                 names = self.data_at(tags[_DT_STRTAB] - shift, tags[_DT_STRSZ])
                 yield names, Section(0, 0, 0, offset, end - start, 0)
 
-    def _symbols_in(self, table: Section) -> Iterator[tuple[int, int, int, int, int]]:
+    def _rows_of(self, table: Section) -> bytes:
         rows = self.contents(table)
-        return _SYMBOL.iter_unpack(rows[: len(rows) - len(rows) % _SYMBOL.size])
+        return rows[: len(rows) - len(rows) % _SYMBOL.size]
 
-    def symbols(self, only_exported: bool = False) -> Iterator[Symbol]:
+    def symbols(self) -> Symbols:
         """Those that it defines, without their versions."""
-        for names, table in self._symbol_tables(only_exported):
-            for name_at, info, section, address, size in self._symbols_in(table):
-                if name_at and 0 < section < _FIRST_SPECIAL_SECTION:
-                    if self._is_relocatable and section < len(self._sections):
-                        address += self._sections[section].address
-                    name = _string_at(names, name_at).partition(b"@")[0]
-                    yield Symbol(address, size, name, info & 15, info >> 4)
+        import numpy as np  # `stat` reads ELF files too, and has no other use for NumPy.
 
-    def address_of(self, name: bytes) -> int | None:
-        """Of one symbol, with far less work than `symbols`."""
+        parts = [np.empty(0, SYMBOL_FIELDS)]
         for names, table in self._symbol_tables():
-            if (wanted := names.find(name + b"\0")) >= 0:
-                for name_at, _, section, address, _ in self._symbols_in(table):
-                    if name_at == wanted and section:
-                        return address
+            rows = np.frombuffer(self._rows_of(table), list(_SYMBOL_ROW.items()))
+            is_defined = (rows["section"] > 0) & (rows["section"] < _FIRST_SPECIAL_SECTION)
+            rows, names = rows[is_defined & (rows["name"] > 0)], names.replace(b"@", b"\0")
+            parts.append(found := np.empty(len(rows), SYMBOL_FIELDS))
+            found["address"], found["size"] = rows["at"], rows["size"]
+            found["name"] = [_string_at(names, start) for start in rows["name"].tolist()]
+            found["binding"], found["type"] = np.divmod(rows["info"], 16)
+            if self._is_relocatable:
+                bases = np.array([*(each.address for each in self._sections), 0], np.uint64)
+                found["address"] += bases.take(rows["section"], mode="clip")
+        return np.concatenate(parts)
+
+    def address_of(self, name: bytes, only_exported: bool = False) -> int | None:
+        """Of one symbol, with far less work than `symbols`."""
+        for names, table in self._symbol_tables(only_exported):
+            if wanted := {at.start() for at in re.finditer(re.escape(name) + b"\0", names)}:
+                for name_at, _, section, address, _ in _SYMBOL.iter_unpack(self._rows_of(table)):
+                    if name_at in wanted and section:
+                        return int(address)
         return None
 
     def unwind_index(self) -> tuple[int, Sequence[int]]:
@@ -191,11 +210,6 @@ class Elf:
             if index.startswith(_USUAL_FRAME_INDEX):
                 return segment.address, memoryview(index[12:][: (len(index) - 12) & -8]).cast("i")
         return 0, ()
-
-    def unwind_starts(self) -> list[int]:
-        """Where functions begin."""
-        address, distances = self.unwind_index()
-        return [address + distance for distance in distances[::2]]
 
 
 def _string_at(table: bytes, start: int) -> bytes:

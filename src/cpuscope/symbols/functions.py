@@ -2,27 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cpuscope._abi import profile
 from cpuscope.symbols import elf
-from cpuscope.symbols.elf import Elf, Symbol
+from cpuscope.symbols.elf import Elf, Symbols
 
 Role = profile.role
 
-
-class CodeRange(NamedTuple):
-    """The code from `address` up to the next range."""
-
-    address: int
-    #: None where no symbol covers it.
-    symbol: bytes | None
-    #: The index of the range that its function begins with.
-    owner: int
-    role: Role
-    is_entry: bool
-
+#: A range is the code from `address` up to the next range. Its `symbol` is empty where none covers
+#: it, and its `owner` is the index of the range that its function begins with.
+RANGE_FIELDS = [
+    ("address", "u8"),
+    ("symbol", "O"),
+    ("owner", "i8"),
+    ("role", "u1"),
+    ("is_entry", "?"),
+]
+CodeRanges = NDArray[np.void]
 
 PLT = b"[plt]"
 _PLT_SECTIONS = (b".plt", b".plt.got", b".plt.sec", b".iplt")
@@ -37,72 +37,115 @@ _ALLOCATORS = {
 _ROLES = {name.encode(): role for role, names in _ALLOCATORS.items() for name in names.split()}
 # Those of C++ and of Rust, whose names are mangled.
 _NEW = re.compile(rb"_Zn[wa]m(St11align_val_t)?(RKSt9nothrow_t)?|(_R\w+)?__rust_alloc(_zeroed)?")
-#: Where a range may begin: its size, its symbol, and whether a function begins there.
-_Bound = tuple[int, bytes | None, bool]
-_GAP: _Bound = (0, None, False)
-_UNWOUND: _Bound = (0, None, True)
+#: Where a range may begin.
+_BOUND_FIELDS = [("address", "u8"), ("size", "u8"), ("name", "O"), ("is_entry", "?")]
 
 
-def code_ranges(file: Elf, symbols: Sequence[Symbol]) -> list[CodeRange]:
+def code_ranges(file: Elf, symbols: Symbols) -> CodeRanges:
     """In order of address."""
-    roles = {s.address: Role.SIZE_FIRST for s in symbols if _NEW.fullmatch(s.name)}
-    roles |= {s.address: _ROLES[s.name] for s in symbols if s.name in _ROLES}
-    is_loader = any(symbol.name == b"_rtld_global" for symbol in symbols)
-    bounds, ordinary = _bounds(file, symbols), Role.ORDINARY
-    code = [range(s.address, s.address + s.file_size) for s in file.loads if s.is_code]
-    ranges: list[CodeRange] = []
-    covered_to = 0
-    for address in sorted({at for span in code for at in bounds if at in span}):
-        size, symbol, is_entry = bounds[address]
-        if address < covered_to and (not size or ranges[-1].symbol == PLT):
-            continue
-        covered_to = max(covered_to, address + size)
+    bounds = _bounds(file, symbols)
+    starts, sizes = bounds["address"], bounds["size"]
+    covered_to = np.roll(np.maximum.accumulate(starts + sizes), 1)
+    covered_to[:1] = 0
+    bounds = bounds[(sizes > 0) | (starts >= covered_to)]
+
+    ranges = np.zeros(len(bounds), RANGE_FIELDS)
+    ranges[["address", "symbol", "is_entry"]] = bounds[["address", "name", "is_entry"]]
+    ranges["owner"], ranges["role"] = np.arange(len(ranges)), Role.ORDINARY
+    assign_roles(ranges, _allocators(symbols))
+    if (symbols["name"] == b"_rtld_global").any():
         # In a stripped loader, any function may be one of those that jump to the program.
-        hands_on = is_loader and (symbol is None or symbol.startswith(_LOADERS_STUBS))
-        role = Role.STUB if symbol == PLT or hands_on else roles.get(address, ordinary)
-        ranges.append(CodeRange(address, symbol, len(ranges), role, is_entry))
-    return _joined(ranges)
-
-
-def _bounds(file: Elf, symbols: Sequence[Symbol]) -> dict[int, _Bound]:
-    """By address. Each kind of bound overrides those before it."""
-    named: dict[int, Symbol] = {}
-    edges = [segment.address for segment in file.loads]
-    for symbol in symbols:
-        address, size, name, kind, binding = symbol
-        is_label = kind == elf.NO_TYPE and (binding != elf.LOCAL or name == b"_start")
-        if is_label or kind in (elf.FUNCTION, elf.INDIRECT_FUNCTION):
-            edges.append(address + size)
-            alias = named.setdefault(address, symbol)
-            if alias != symbol and _obscurity(symbol) < _obscurity(alias):
-                named[address] = symbol
-    for section in file.sections.values():
-        edges += (section.address, section.address + section.size) if section.address else ()
-    bounds = dict.fromkeys(edges, _GAP) | dict.fromkeys(file.unwind_starts(), _UNWOUND)
-    bounds |= {address: (symbol.size, symbol.name, True) for address, symbol in named.items()}
-    tables = filter(None, map(file.sections.get, _PLT_SECTIONS))
-    return bounds | {table.address: (table.size, PLT, True) for table in tables}
-
-
-def _obscurity(symbol: Symbol) -> tuple[int, ...]:
-    """Of aliases, the least obscure is the one that programs use: malloc, not __libc_malloc."""
-    _, size, name, _, binding = symbol
-    underscores = len(name) - len(name.lstrip(b"_"))
-    return not size, binding == elf.LOCAL, name.startswith(b"__GI_"), underscores, len(name)
-
-
-def _joined(ranges: list[CodeRange]) -> list[CodeRange]:
-    """Gives the unlikely code that compilers move away back to its function; makes one PLT."""
-    uses = Counter(code_range.symbol for code_range in ranges)
-    firsts = {code_range.symbol: code_range.owner for code_range in reversed(ranges)}
-    for index, code_range in enumerate(ranges):
-        cold = (
-            code_range.symbol
-            and b".cold" in code_range.symbol
-            and _COLD.fullmatch(code_range.symbol)
-        )
-        if cold and uses[cold[1]] == 1:
-            ranges[index] = code_range._replace(owner=firsts[cold[1]], is_entry=False)
-        elif code_range.symbol == PLT:
-            ranges[index] = code_range._replace(owner=firsts[PLT])
+        hands_on = [not name or name.startswith(_LOADERS_STUBS) for name in ranges["symbol"]]
+        ranges["role"][np.array(hands_on, bool)] = Role.STUB
+    tables = np.flatnonzero(ranges["symbol"] == PLT)
+    ranges["role"][tables], ranges["owner"][tables] = Role.STUB, tables[:1]
+    _join_cold_parts(ranges)
     return ranges
+
+
+def assign_roles(ranges: CodeRanges, by_address: dict[int, Role]) -> None:
+    chosen = np.isin(ranges["address"], np.array(list(by_address), np.uint64))
+    ranges["role"][chosen] = [by_address[at] for at in ranges["address"][chosen].tolist()]
+
+
+def _allocators(symbols: Symbols) -> dict[int, Role]:
+    endings = b"alloc", b"_zeroed", b"m", b"_t"  # They spare most names the slower pattern.
+    names = symbols["name"].tolist()
+    roles = {
+        index: Role.SIZE_FIRST
+        for index, name in enumerate(names)
+        if name.endswith(endings) and _NEW.fullmatch(name)
+    }
+    roles |= {index: _ROLES[name] for index, name in enumerate(names) if name in _ROLES}
+    return dict(zip(symbols["address"][list(roles)].tolist(), roles.values(), strict=True))
+
+
+def _bounds(file: Elf, symbols: Symbols) -> NDArray[np.void]:
+    """Those in code, in order of address."""
+    kinds = symbols["type"]
+    is_label = (kinds == elf.NO_TYPE) & (
+        (symbols["binding"] != elf.LOCAL) | (symbols["name"] == b"_start")
+    )
+    named = symbols[is_label | (kinds == elf.FUNCTION) | (kinds == elf.INDIRECT_FUNCTION)]
+    tables = [table for table in map(file.sections.get, _PLT_SECTIONS) if table]
+    sections = [each for each in file.sections.values() if each.address]
+    section_starts = np.array([each.address for each in sections], np.uint64)
+    section_sizes = np.array([each.size for each in sections], np.uint64)
+    index_at, distances = file.unwind_index()
+    plain = _plainest_aliases(named)
+
+    def kind(addresses: Any, sizes: Any = 0, names: Any = b"", is_entry: bool = True) -> Any:
+        part = np.empty(len(addresses), _BOUND_FIELDS)
+        part["address"], part["size"], part["name"] = addresses, sizes, names
+        part["is_entry"] = is_entry
+        return part
+
+    # Each kind of bound overrides those after it.
+    bounds: NDArray[np.void] = np.concatenate(
+        [
+            kind([table.address for table in tables], [table.size for table in tables], PLT),
+            kind(plain["address"], plain["size"], plain["name"]),
+            kind(np.array(distances[::2], np.int64).view(np.uint64) + np.uint64(index_at)),
+            kind(named["address"] + named["size"], is_entry=False),
+            kind([load.address for load in file.loads], is_entry=False),
+            kind([*section_starts, *section_starts + section_sizes], is_entry=False),
+        ]
+    )
+    starts, firsts = np.unique(bounds["address"], return_index=True)
+    is_kept = np.zeros(len(starts), bool)
+    for load in file.loads:
+        is_kept |= load.is_code & (starts - load.address < load.file_size)
+    for table in tables:
+        is_kept &= (starts == table.address) | (starts - table.address >= table.size)
+    return bounds[firsts[is_kept]]
+
+
+def _plainest_aliases(symbols: Symbols) -> Symbols:
+    """Of aliases, the least obscure is the one that programs use: malloc, not __libc_malloc."""
+    _, groups, counts = np.unique(symbols["address"], return_inverse=True, return_counts=True)
+    has_alias = counts[groups] > 1
+    aliases = symbols[has_alias]
+    names = aliases["name"].tolist()
+    order = np.lexsort(
+        (
+            list(map(len, names)),
+            [len(name) - len(name.lstrip(b"_")) for name in names],
+            [name.startswith(b"__GI_") for name in names],
+            aliases["binding"] == elf.LOCAL,
+            aliases["size"] == 0,
+        )
+    )
+    _, firsts = np.unique(aliases["address"][order], return_index=True)
+    return np.concatenate([symbols[~has_alias], aliases[order[firsts]]])
+
+
+def _join_cold_parts(ranges: CodeRanges) -> None:
+    """Gives the unlikely code that compilers move away back to its function."""
+    names = ranges["symbol"].tolist()
+    matches = ((i, _COLD.fullmatch(name)) for i, name in enumerate(names) if b".cold" in name)
+    functions = {index: match[1] for index, match in matches if match}
+    if functions:
+        uses, indices = Counter(names), {name: index for index, name in enumerate(names)}
+        parts = [index for index, function in functions.items() if uses[function] == 1]
+        ranges["owner"][parts] = [indices[functions[index]] for index in parts]
+        ranges["is_entry"][parts] = False

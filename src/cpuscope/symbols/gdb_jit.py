@@ -38,7 +38,7 @@ class GdbJitList:
             try:
                 yield from (
                     JitFunction(s.address, s.address + s.size, demangled(s.name), now)
-                    for s in elf.Elf(io.BytesIO(image)).symbols()
+                    for s in map(elf.Symbol._make, elf.Elf(io.BytesIO(image)).symbols().tolist())
                     if s.type == elf.FUNCTION
                 )
             except ValueError as error:

@@ -56,9 +56,9 @@ class Library:
             parsed[key] = ObjectFile(self._files.files[number], self._debug_folders)
         found = self.objects[number] = parsed[key]
         ranges = np.zeros(len(found.ranges), np.dtype(profile.code_range))
-        _, _, owners, ranges["role"], ranges["is_entry"] = zip(*found.ranges, strict=True)
+        ranges["role"], ranges["is_entry"] = found.ranges["role"], found.ranges["is_entry"]
         ranges["start"] = found.range_offsets()
-        ranges["function"] = np.array(owners) + self._next_function
+        ranges["function"] = found.ranges["owner"] + self._next_function
         self._firsts.append((self._next_function, found))
         self._next_function += len(ranges)
         if self._reads_ahead and found.dwarf:

@@ -66,7 +66,8 @@ def _sections(
         if shown and kind == first_kind:
             shown = _with_caller(total, shown, rows)
         if shown and kind in _FUNCTION_KINDS and test is None:
-            shown += _remainder(total, [row for row in rows if row not in shown])
+            listed = set(map(id, shown))
+            shown += _remainder(total, [row for row in rows if id(row) not in listed])
         if shown:
             sections.append(Section(total.name, kind, shown, test))
     return sections

@@ -72,7 +72,7 @@ def _lines(result: ProfileResult, lines: Iterable[Line | PythonLine], event: str
     for each in lines:
         if text := result.sources.get(each.file, {}).get(each.line):
             checksum = zlib.crc32(text.strip().encode(errors="replace"))
-            key = f"{_COPY.sub('', each.function)} {checksum:08x}"
+            key = f"{_original(each.function)} {checksum:08x}"
             place = f"{_short_path(each.file)}:{each.line}"
             rows.append(Hotspot(key, each.counts[event], place=place))
         elif each.line:
@@ -101,7 +101,11 @@ def _stable_name(function: Function) -> str:
     owner = os.path.basename(function.object).strip("[]")
     if function.name.startswith(f"{owner}+0x"):
         return f"[{owner}]"
-    return _COPY.sub("", function.name) or function.name
+    return _original(function.name) or function.name
+
+
+def _original(name: str) -> str:
+    return _COPY.sub("", name) if "." in name else name  # The pattern is slow on long names.
 
 
 def _python_lines(result: ProfileResult) -> list[Line | PythonLine]:

@@ -181,7 +181,7 @@ class VariableResolver:
         local = None
         if code_range := self._library.range_of(number):
             found, index = code_range
-            entry = found.ranges[index].address
+            entry = found.ranges["address"].item(index)
             local = self._types(found).local_at(entry, use.address - use.home_start)
         if local is None:
             return Home(Variable(f"the stack frame of {function}", "stack"), self._line_start(use))
