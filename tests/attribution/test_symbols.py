@@ -125,9 +125,8 @@ def test_code_in_the_upper_half_of_the_address_space(build, tmp_path):
     (tmp_path / "high").write_bytes(content)
     found = ObjectFile(MappedFile(str(tmp_path / "high")))
     offsets = found.range_offsets()
-    assert (
-        offsets.any() and (found.addresses_of(offsets).view("u8") == found.ranges["address"]).all()
-    )
+    assert offsets.any()
+    assert (found.addresses_of(offsets).view("u8") == found.ranges["address"]).all()
 
 
 @settings(max_examples=40)
